@@ -1,0 +1,100 @@
+"""Runs tasks through Dask, on this process's threads or on a cluster."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self, TypeVar
+from uuid import uuid4
+
+import dask.threaded
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread limits reach it)
+from threadpoolctl import ThreadpoolController
+
+from recbench.errors import InputError, RunError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Engine:
+    """At most `workers` busy threads. Inside `with`, BLAS runs on one thread per task."""
+
+    def __init__(self, workers: int = 1, scheduler: str | None = None) -> None:
+        self.workers = workers
+        self.scheduler = scheduler
+        self.tasks_run = 0
+        self._pool: ThreadPoolExecutor | None = None
+        self._client: Any = None
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(ThreadpoolController().limit(limits=1))
+            self._pool = ThreadPoolExecutor(self.workers)
+            stack.callback(self._pool.shutdown, cancel_futures=True)
+            if self.scheduler:
+                self._client = stack.enter_context(_connect(self.scheduler))
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open.close()
+        self._pool = self._client = None
+
+    @property
+    def is_remote(self) -> bool:
+        return self._client is not None
+
+    @property
+    def slots(self) -> int:
+        """How many tasks `map` runs at once."""
+        if self._client is None:
+            return self.workers
+        return max(1, sum(self._client.nthreads().values()))
+
+    def map_here(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
+        """One task per argument on this process's threads, for work on arrays in memory."""
+        graph = self._graph(function, arguments)
+        if self._pool is None or self.workers == 1 or len(graph) <= 1:
+            return [task() for (task,) in graph.values()]
+        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
+
+    def map(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
+        """One task per argument, on the cluster if there is one.
+
+        A task may run twice when a worker dies, so it must not depend on running once.
+        """
+        if self._client is None:
+            return self.map_here(function, arguments)
+        graph = self._graph(partial(_on_one_thread, function), arguments)
+        return list(self._client.get(graph, list(graph))) if graph else []
+
+    def _graph(self, function: Callable[[T], R], arguments: Iterable[T]) -> dict[Any, Any]:
+        name = f"recbench-{uuid4().hex}"
+        graph = {(name, n): (partial(function, value),) for n, value in enumerate(arguments)}
+        self.tasks_run += len(graph)
+        return graph
+
+
+def _on_one_thread(function: Callable[[T], R], argument: T) -> R:
+    # Left in place: restoring the limit would lift it under the worker's other running tasks.
+    ThreadpoolController().limit(limits=1)
+    return function(argument)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs the cluster extra: pip install ".[cluster]"') from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    try:
+        client.wait_for_workers(1, timeout=60)
+    except TimeoutError:
+        client.close()
+        raise RunError(f"the scheduler at {address} has had no worker for a minute") from None
+    return client

@@ -1,0 +1,1 @@
+"""Readers, named and synthetic data sets, and splits."""

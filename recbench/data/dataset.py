@@ -1,0 +1,108 @@
+"""A loaded data set. Users and items are numbered from 0 in id order."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from recbench.hashing import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Ratings, one per (user, item) pair, sorted by user and then item."""
+
+    user: np.ndarray  # int32
+    item: np.ndarray  # int32
+    value: np.ndarray  # float64, after the transform
+    raw: np.ndarray  # float64, before it; the same array as `value` when there is none
+    time: np.ndarray | None = None  # float64 epoch seconds
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def take(self, index: np.ndarray) -> "Rows":
+        """The rows at the ascending positions `index`."""
+        value = self.value[index]
+        raw = value if self.raw is self.value else self.raw[index]
+        time = None if self.time is None else self.time[index]
+        return Rows(self.user[index], self.item[index], value, raw, time)
+
+
+@dataclass(frozen=True, eq=False)
+class Tags:
+    """Tag rows of users or of items, in an order that does not depend on the file's."""
+
+    owner: np.ndarray  # int32: the tagged user or item
+    tag: np.ndarray  # int32: position in `ids`
+    ids: np.ndarray  # str objects
+    names: np.ndarray  # str objects; the id where no name is given
+    by: np.ndarray | None = None  # int32: the user who tagged an item, -1 if not among the users
+    time: np.ndarray | None = None  # float64 epoch seconds
+
+    def take(self, keep: np.ndarray) -> "Tags":
+        return replace(
+            self,
+            owner=self.owner[keep],
+            tag=self.tag[keep],
+            by=None if self.by is None else self.by[keep],
+            time=None if self.time is None else self.time[keep],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The users or the items, with what is known of them besides their ratings."""
+
+    ids: np.ndarray  # str objects
+    names: np.ndarray | None = None  # str objects; the id where no name is given
+    links: sparse.csr_array | None = None  # float32 ones, empty diagonal; row a borrows from b
+    tags: Tags | None = None
+    features: np.ndarray | None = None  # float64, a row each; all NaN where there is none
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def tag_matrix(self) -> sparse.csr_array | None:
+        """Binary float32 matrix, a row per user or item and a column per tag."""
+        if self.tags is None:
+            return None
+        ones = np.ones(len(self.tags.tag), np.float32)
+        shape = len(self), len(self.tags.ids)
+        matrix = sparse.csr_array((ones, (self.tags.owner, self.tags.tag)), shape=shape)
+        matrix.data[:] = 1
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Ascending int32 positions in a data set's rows."""
+
+    name: str
+    train: np.ndarray
+    test: np.ndarray
+    validation: np.ndarray | None = None  # scored in tuning, never trained on
+    cut: float | None = None  # of a temporal split: tag rows later than this are dropped
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.train, self.test, self.validation, self.cut)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    rows: Rows
+    users: Side
+    items: Side
+    transform: str = "none"
+    implicit: bool = False  # no values were given, or they were binarised: all are 1
+    keep_all_tags: bool = False  # held-out pairs' tag rows stay in training
+    folds: tuple[Split, ...] = ()  # those given as files, or a named data set's official ones
+    notes: tuple[str, ...] = field(default=())  # what was understood, left out and why
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.rows, self.users, self.items, self.implicit, self.keep_all_tags)

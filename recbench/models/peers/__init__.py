@@ -1,0 +1,1 @@
+"""Models of other libraries, on recbench's splits and metrics."""

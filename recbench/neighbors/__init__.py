@@ -1,0 +1,1 @@
+"""Cosine similarity, distance, kernel weights and smoothing."""

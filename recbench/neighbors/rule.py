@@ -1,0 +1,75 @@
+"""What makes two users, or two items, similar."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from recbench.data.dataset import Side
+from recbench.data.training import Training
+from recbench.errors import InputError
+
+Source = Literal["auto", "links", "tags", "interactions", "identity"]
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarityRule:
+    """S[a,b] is the larger of links[a,b] and the cosine of the binary vectors a and b.
+
+    The diagonal is 1, and values under `minimum` count as 0.
+    """
+
+    size: int
+    source: str  # "links", "tags", "links+tags", "interactions" or "identity"
+    links: sparse.csr_array | None = None
+    vectors: sparse.csr_array | None = None
+    minimum: float = 0.0
+
+    def cosines(self, queries: sparse.csr_array) -> np.ndarray:
+        """Dense similarity of a few binary vectors to everything, by the vectors alone."""
+        if self.vectors is None:
+            return np.zeros((queries.shape[0], self.size))
+        shared = (self.vectors @ queries.T).T.toarray().astype(np.float64)
+        sizes = np.outer(np.diff(queries.indptr).astype(float), np.diff(self.vectors.indptr))
+        cosines = shared / np.sqrt(np.maximum(sizes, 1))
+        cosines[cosines < cutoff(self.minimum)] = 0
+        return cosines
+
+    def rows(self, index: np.ndarray) -> np.ndarray:
+        """A few dense rows of S, computed with no store."""
+        if self.vectors is None:
+            rows = np.zeros((len(index), self.size))
+        else:
+            rows = self.cosines(self.vectors[index])
+        if self.links is not None:
+            rows = np.maximum(rows, self.links[index].toarray())
+        rows[np.arange(len(index)), index] = 1
+        return rows
+
+
+def cutoff(minimum: float) -> float:
+    """`minimum`, less enough that a cosine exactly equal to it survives float32 rounding."""
+    return minimum * (1 - 1e-6)
+
+
+def user_rule(train: Training, source: Source = "auto", minimum: float = 0.0) -> SimilarityRule:
+    return _rule("user", train.users, train.matrix(), source, minimum)
+
+
+def item_rule(train: Training, source: Source = "auto", minimum: float = 0.0) -> SimilarityRule:
+    return _rule("item", train.items, train.matrix().T, source, minimum)
+
+
+def _rule(
+    name: str, side: Side, interactions: sparse.sparray, source: Source, minimum: float
+) -> SimilarityRule:
+    given = {"links": side.links, "tags": side.tag_matrix}
+    if source in given and given[source] is None:
+        raise InputError(f'{name}_similarity = "{source}" needs {name}_{source} under [data]')
+    if source == "identity":
+        return SimilarityRule(len(side), source)
+    used = {k: v for k, v in given.items() if v is not None and source in ("auto", k)}
+    if not used:
+        return SimilarityRule(len(side), "interactions", None, interactions.tocsr(), minimum)
+    return SimilarityRule(len(side), "+".join(used), used.get("links"), used.get("tags"), minimum)

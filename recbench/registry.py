@@ -1,0 +1,137 @@
+"""Names of models, solvers, data sets, splits and metrics, resolved to code on first use."""
+
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from recbench.errors import InputError, unknown_name
+
+T = TypeVar("T")
+
+
+class Registry:
+    """One kind of named thing. An entry is the thing itself or a lazy `"module:attr"`."""
+
+    def __init__(self, kind: str, group: str, built_in: dict[str, str]) -> None:
+        self.kind = kind
+        self.group = group
+        self._built_in = built_in
+
+    @cached_property
+    def _entries(self) -> dict[str, Any]:
+        installed = {point.name: point.value for point in entry_points(group=self.group)}
+        return self._built_in | {n: v for n, v in installed.items() if n not in self._built_in}
+
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def get(self, name: str) -> Any:
+        if name not in self._entries:
+            raise unknown_name(self.kind, name, self._entries)
+        entry = self._entries[name]
+        if not isinstance(entry, str):
+            return entry
+        try:
+            return resolve_name(entry)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"{self.kind} {name!r} ({entry}) does not load: {error}") from error
+
+    def register(self, name: str) -> Callable[[T], T]:
+        """A decorator that adds a plug-in. Registering a name again replaces the plug-in."""
+        if name in self._built_in:
+            raise InputError(f"{name!r} is a built-in {self.kind}; give the plug-in another name")
+
+        def add(entry: T) -> T:
+            self._entries[name] = entry
+            return entry
+
+        return add
+
+    def unregister(self, name: str) -> None:
+        del self._entries[name]
+
+
+models = Registry(
+    "model",
+    "recbench.models",
+    {
+        "mf": "recbench.models.mf:MF",
+        "mf-residual": "recbench.models.mf:ResidualMF",
+        "mf-implicit": "recbench.models.mf:ImplicitMF",
+        "ssvd": "recbench.models.ssvd:SSVD",
+        "ssvd-residual": "recbench.models.ssvd:ResidualSSVD",
+        "smoother": "recbench.models.ssvd:Smoother",
+        "item-knn": "recbench.models.knn:ItemKNN",
+        "global-mean": "recbench.models.simple:GlobalMean",
+        "user-mean": "recbench.models.simple:UserMean",
+        "item-mean": "recbench.models.simple:ItemMean",
+        "popularity": "recbench.models.simple:Popularity",
+        "baseline": "recbench.models.baseline:Baseline",
+        "precomputed": "recbench.models.precomputed:Precomputed",
+        "surprise-svd": "recbench.models.peers.surprise:SurpriseSVD",
+        "implicit-als": "recbench.models.peers.implicit:ImplicitALS",
+        "implicit-bpr": "recbench.models.peers.implicit:ImplicitBPR",
+        "cmfrec": "recbench.models.peers.cmfrec:CMF",
+        "myfm": "recbench.models.peers.myfm:MyFM",
+    },
+)
+
+solvers = Registry(
+    "solver",
+    "recbench.solvers",
+    {
+        "loop": "recbench.solvers.loop:Loop",
+        "sgd": "recbench.solvers.sgd:SGD",
+        "vectorized": "recbench.solvers.vectorized:Vectorized",
+        "als": "recbench.solvers.als:ALS",
+        "svd": "recbench.solvers.svd:SVD",
+    },
+)
+
+datasets = Registry(
+    "data set",
+    "recbench.datasets",
+    {
+        "lastfm": "recbench.data.named:lastfm",
+        "ml-100k": "recbench.data.named:ml_100k",
+        "synthetic": "recbench.data.synthetic:synthetic",
+        "toy": "recbench.data.named:toy",
+    },
+)
+
+splits = Registry(
+    "split kind",
+    "recbench.splits",
+    {
+        "random": "recbench.data.splits:Random",
+        "kfold": "recbench.data.splits:KFold",
+        "temporal": "recbench.data.splits:Temporal",
+        "leave-out": "recbench.data.splits:LeaveOut",
+        "cold-item": "recbench.data.splits:ColdItem",
+        "cold-user": "recbench.data.splits:ColdUser",
+        "given": "recbench.data.splits:Given",
+        "none": "recbench.data.splits:NoSplit",
+    },
+)
+
+metrics = Registry(
+    "metric",
+    "recbench.metrics",
+    {
+        "rmse": "recbench.evaluation.metrics:RMSE",
+        "mae": "recbench.evaluation.metrics:MAE",
+        "precision": "recbench.evaluation.metrics:Precision",
+        "recall": "recbench.evaluation.metrics:Recall",
+        "ndcg": "recbench.evaluation.metrics:NDCG",
+        "map": "recbench.evaluation.metrics:MAP",
+        "mrr": "recbench.evaluation.metrics:MRR",
+        "hit_rate": "recbench.evaluation.metrics:HitRate",
+        "coverage": "recbench.evaluation.metrics:Coverage",
+        "popularity": "recbench.evaluation.metrics:MeanPopularity",
+    },
+)

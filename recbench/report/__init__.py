@@ -1,0 +1,1 @@
+"""Tables, figures and HTML from saved results or a data set."""

@@ -1,0 +1,1 @@
+"""The on-disk format of runs and fitted models, and using those models."""

@@ -1,0 +1,137 @@
+"""What is kept of a fit and of a study."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+Status = Literal["target", "converged", "max-steps", "time-limit", "diverged", "failed"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings", protected_namespaces=())
+
+
+class StoreRecord(_Record):
+    """One zarr store that a fit used."""
+
+    role: str  # "item-similarity", "item-distance", "user-similarity", "user-distance", "smoothed"
+    shape: tuple[int, int]
+    block_shape: tuple[int, int]
+    grid_blocks: int
+    stored: int
+    skipped_empty: int  # saved by masking, counted over the whole grid
+    skipped_mirror: int  # saved by symmetry; the three counts add up to `grid_blocks`
+    bytes: int
+    build_seconds: float
+    reused: bool
+    # For "item-similarity": maps of the non-empty blocks in store order and in id order, a string
+    # of 0 and 1 per block row. Grids wider than 256 blocks are coarsened.
+    block_map: list[str] | None = None
+    block_map_unordered: list[str] | None = None
+
+
+class TuningRecord(_Record):
+    metric: str  # such as "rmse" or "ndcg@10"
+    higher_is_better: bool
+    method: str  # such as "20% hold-out of the training rows"
+    trials: int
+    seconds: float
+    best: dict[str, Any]
+    on_edge: list[str] = []  # parameters whose best value is at an end of its range
+
+
+class FitRecord(_Record):
+    """One fit: a row of `runs.csv`, and what does not fit in a row."""
+
+    run: str  # the folder's name under OUT/runs
+    key: str  # hash of the data, split, parameters and code
+    label: str
+    model: str
+    solver: str = ""  # "" for a model with none; "sgd#2" for a label's second use of a solver
+    split: str
+    status: Status
+    steps: int | None = None
+    objective: float | None = None
+    train_mse: float | None = None
+    prepare_seconds: float | None = None  # reused stores count at their cost; None if unknown
+    prepare_reused: bool = False
+    fit_seconds: float | None = None
+    partial_pass: float = 0.0  # share done of a pass that the time limit cut short
+    time_limit: float | None = None
+    peak_mib: float | None = None
+    scores: dict[str, float | int] = {}  # n_test, rmse, mae, rmse_warm, ..., ndcg@10, ...
+    params: dict[str, Any] = {}  # the model's, with tuned and automatic ones settled
+    solver_params: dict[str, Any] = {}
+    tuning: TuningRecord | None = None
+    stores: list[StoreRecord] = []
+    notes: list[str] = []  # and the error, for a failed fit
+    ablation_of: str | None = None  # the label of which this one is a reduced version
+    data_hash: str = ""
+    split_hash: str = ""
+    cpu: str = ""
+    threads: int = 1  # of this process, or of the cluster
+
+
+@dataclass
+class FitTables:
+    """A fit's tables. Each is None where the fit has no such thing."""
+
+    # user, item, value, prediction (clipped), user_ratings, item_ratings (training counts)
+    predictions: pd.DataFrame | None = None
+    # Per-user metrics, as `recbench.evaluation.scoring.Scores.users` describes them.
+    users: pd.DataFrame | None = None
+    # step, seconds, objective, train_mse, test_rmse (NaN at steps that were not scored)
+    trace: pd.DataFrame | None = None
+    # trial, a column per tuned parameter, score (NaN where the fit failed), seconds
+    trials: pd.DataFrame | None = None
+
+
+class SplitRecord(_Record):
+    name: str
+    hash: str
+    n_train: int
+    n_test: int
+
+
+class DataRecord(_Record):
+    name: str
+    hash: str
+    users: int
+    items: int
+    ratings: int
+    transform: str
+    implicit: bool
+    tag_rows: Literal["training", "all"] | None  # None where no tag file says who tagged, or when
+    notes: list[str] = []
+
+
+class MetricRecord(_Record):
+    """A score column, described so that a report needs no plug-in to show it."""
+
+    higher_is_better: bool | None  # None where neither direction is better
+    variant: str  # the definition in a few words, for captions
+    pooling: Literal["mean", "root-mean"] | None  # how per-user sums pool; None: they do not
+
+
+class Manifest(_Record):
+    format_version: int = FORMAT_VERSION
+    name: str  # of the study
+    command: str  # reproduces the study; holds no absolute path
+    study: dict[str, Any]
+    data: DataRecord
+    split_description: str  # such as "random 80/20 split, seeds 0, 1, 2"
+    splits: list[SplitRecord]
+    metrics: dict[str, MetricRecord]  # by score column, such as "rmse_cold_item" or "ndcg@10"
+    reference: str | None = None  # the label from which differences are taken
+    runs: list[str] = []  # the study's fits, in order
+    skipped: list[str] = []  # a line per model that was not installed
+    versions: dict[str, str]
+    cpu: str
+    threads: int
+    memory_bytes: int
+    peak_mib: float | None = None
+    seconds: float | None = None

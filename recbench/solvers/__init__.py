@@ -1,0 +1,1 @@
+"""Factorisation problems, and steps on them."""

@@ -1,0 +1,1 @@
+"""The study file, the runner, stopping and tuning."""
