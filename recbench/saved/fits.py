@@ -1,0 +1,101 @@
+"""Names, saves and finds fits."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recbench.errors import InputError
+from recbench.saved.documents import checksum, json_text, seal
+from recbench.saved.folder import FIT_FILES, RECORD_FILE, TABLE_FILES, FitFolder
+from recbench.saved.output import Output
+from recbench.saved.records import FitRecord, FitTables
+from recbench.saved.text import csv_bytes
+
+if TYPE_CHECKING:
+    from recbench.saved.model import FittedModel
+
+_PART_LENGTH = 48
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+def run_names(triples: Sequence[tuple[str, str, str]]) -> list[str]:
+    """A folder name for each (label, solver, split), which depends on that triple alone."""
+    owners: dict[str, tuple[str, str, str]] = {}
+    for triple in triples:
+        name = _run_name(triple)
+        if name in owners:
+            raise InputError(
+                f"the runs labelled {owners[name][0]!r} and {triple[0]!r} would share the folder"
+                f" runs/{name}; give them labels that differ in more than letter case"
+            )
+        owners[name] = triple
+    return list(owners)
+
+
+def _run_name(triple: tuple[str, str, str]) -> str:
+    parts = [part.lower() for part in triple]
+    name = "-".join(filter(None, map(_slug, parts)))
+    if _WINDOWS_DEVICE.fullmatch(name):
+        name = f"run-{name}"
+    if name and name == "-".join(filter(None, parts)):
+        return name
+    return f"{name or 'run'}-{checksum(json_text(parts).encode())[:6]}"
+
+
+def _slug(text: str) -> str:
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    words = re.findall(r"[a-z0-9_]+(?:\.[a-z0-9_]+)*", "".join(letters).lower())
+    return "-".join(words)[:_PART_LENGTH].strip("-.")
+
+
+def fit_files(run: str) -> list[str]:
+    """Every path that saving a fit may need, for `Output.check_free`."""
+    return [f"runs/{run}/{name}" for name in FIT_FILES]
+
+
+def saved_runs(output: Output) -> list[str]:
+    """The runs of which the folder holds any file."""
+    return sorted({name.split("/")[1] for name in output.written("runs/")})
+
+
+def save_fit(
+    output: Output, record: FitRecord, tables: FitTables, model: "FittedModel | None"
+) -> None:
+    """Save a fit whole or not at all, in place of any earlier one of that name."""
+    files = {} if model is None else model.files()
+    column_types = {}
+    for table, name in TABLE_FILES.items():
+        frame = getattr(tables, table)
+        if frame is None or frame.columns.empty:
+            continue
+        if name.endswith(".parquet"):
+            files[name] = frame.to_parquet(index=False, compression="zstd")
+        else:
+            files[name] = csv_bytes(frame)
+            column_types[name] = {
+                column: str(dtype) if dtype.kind in "biuf" else "object"
+                for column, dtype in frame.infer_objects().dtypes.items()
+            }
+    checksums = {name: checksum(data) for name, data in files.items()}
+    content = {"fit": record.model_dump(), "files": checksums, "column_types": column_types}
+    files[RECORD_FILE] = seal(content)
+    output.change({f"runs/{record.run}/{name}": files.get(name) for name in FIT_FILES})
+
+
+def find_fit(output_path: str | Path, run: str, key: str | None) -> FitRecord | None:
+    """The saved fit, if all of it is intact and it has this key (None stands for any key)."""
+    try:
+        folder = FitFolder(Path(output_path) / "runs" / run)
+        if folder.record.run != run or key not in (None, folder.record.key):
+            return None
+        folder.verify()
+    except InputError:
+        return None
+    return folder.record
+
+
+def remove_fit(output: Output, run: str) -> None:
+    """Remove what recbench wrote of a fit. The user's own files keep the folder."""
+    output.change(dict.fromkeys(fit_files(run)))

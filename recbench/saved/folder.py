@@ -1,0 +1,82 @@
+"""Reads a fit's folder, trusting no byte that fails its checksum."""
+
+import io
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+
+from recbench.errors import unknown_name
+from recbench.saved.documents import checksum, damaged, read_document, with_infinities
+from recbench.saved.output import STAGING
+from recbench.saved.records import FitRecord
+from recbench.saved.text import undefuse
+
+RECORD_FILE = "fit.json"
+MODEL_FILE = "model.json"
+ARRAYS_FILE = "model.npz"
+TABLE_FILES = {
+    "predictions": "predictions.parquet",
+    "users": "users.parquet",
+    "trace": "trace.csv",
+    "trials": "trials.csv",
+}
+FIT_FILES = (RECORD_FILE, *TABLE_FILES.values(), MODEL_FILE, ARRAYS_FILE)
+
+
+class FitFolder:
+    """`runs/<run>`. Whatever is missing or damaged raises `InputError` when it is read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        content = read_document(path / RECORD_FILE)
+        try:
+            self.checksums: dict[str, str] = content["files"]
+            self._types: dict[str, dict[str, str]] = content["column_types"]
+            self.record = record = FitRecord.model_validate(content["fit"])
+        except (KeyError, ValidationError):
+            raise damaged(path / RECORD_FILE) from None
+        record.params = with_infinities(record.params)
+        record.solver_params = with_infinities(record.solver_params)
+        if record.tuning:
+            record.tuning.best = with_infinities(record.tuning.best)
+
+    def read(self, name: str) -> bytes:
+        # fit.json is renamed into place first, so after a kill its files may still be staged.
+        folder = self.path.resolve()
+        for place in (folder, folder.parent.parent / STAGING / "runs" / folder.name):
+            with suppress(OSError):
+                data = (place / name).read_bytes()
+                if checksum(data) == self.checksums.get(name):
+                    return data
+        raise damaged(self.path / name)
+
+    def verify(self, names: Iterable[str] = FIT_FILES) -> None:
+        for name in names:
+            if name in self.checksums:
+                self.read(name)
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        if name not in TABLE_FILES:
+            raise unknown_name("table", name, TABLE_FILES)
+        file = TABLE_FILES[name]
+        if file not in self.checksums:
+            return None
+        data = io.BytesIO(self.read(file))
+        if file.endswith(".parquet"):
+            return pd.read_parquet(data, use_threads=False)
+        types = self._types[file]
+        frame = pd.read_csv(
+            data,
+            header=0,
+            names=list(types),
+            dtype=types,
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
+        )
+        for column in (column for column, kind in types.items() if kind == "object"):
+            frame[column] = frame[column].map(undefuse, na_action="ignore")
+        return frame

@@ -1,0 +1,214 @@
+"""An output folder: one writer at a time, whole changes, and no harm to anyone else's files."""
+
+import hashlib
+import itertools
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from recbench.errors import InputError, RunError
+from recbench.saved.documents import checksum
+from recbench.saved.ledger import Change, Ledger, write_through
+
+_PRIVATE = ".recbench"
+_LOCK = f"{_PRIVATE}/lock"
+_LEDGER = f"{_PRIVATE}/ledger.jsonl"
+STAGING = f"{_PRIVATE}/staging"
+SET_ASIDE = "set-aside"
+
+
+class Output:
+    """Locks the folder inside `with`. Paths are relative to it, with forward slashes.
+
+    New files are written under `STAGING`, entered in the ledger and then renamed into place.
+    Whoever opens the folder next finishes a change that was entered and cut short.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.set_aside: list[str] = []  # where files that had been edited or damaged were moved
+        self._staging = self.path / STAGING
+        self._lock = FileLock(self.path / _LOCK, timeout=0, thread_local=False)
+
+    def __enter__(self) -> Self:
+        with self._writing(), ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+            except (FileExistsError, NotADirectoryError):
+                raise InputError(f"{self.path} is not a folder; choose another --out") from None
+            for private in (_LOCK, _LEDGER, f"{STAGING}/file"):
+                if obstacle := self._obstacle(private):
+                    raise _in_the_way(obstacle)
+            (self.path / _PRIVATE).mkdir(exist_ok=True)
+            try:
+                stack.enter_context(self._lock)
+            except Timeout:
+                raise InputError(
+                    f"another run is writing to {self.path}; wait for it or choose another --out"
+                ) from None
+            self._recover()
+            stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+    def write(self, relative: str, data: bytes | str) -> None:
+        self.change({relative: data})
+
+    def remove(self, relative: str) -> None:
+        """Delete the file if recbench wrote it, and any folders that this leaves empty."""
+        self.change({relative: None})
+
+    def write_unless_edited(self, relative: str, data: bytes | str) -> bool:
+        """Write, unless the user has put or changed something there. True if it was written."""
+        with self._writing():
+            name = _checked(relative)
+            if self._obstacle(name) or self._held(name) not in (None, self._owned(name)):
+                return False
+        self.write(name, data)
+        return True
+
+    def written(self, prefix: str = "") -> list[str]:
+        """The files that recbench wrote whose relative paths start with `prefix`."""
+        return sorted(name for name in self._ledger.checksums if name.startswith(prefix))
+
+    def check_free(self, relatives: Iterable[str]) -> None:
+        """Raise `InputError` if something that recbench did not write blocks one of the paths."""
+        with self._writing():
+            for name in map(_checked, relatives):
+                if obstacle := self._obstacle(name):
+                    raise _in_the_way(obstacle)
+                if not self._owned(name) and (self.path / name).exists():
+                    raise _in_the_way(self.path / name)
+
+    def change(self, files: Mapping[str, bytes | str | None]) -> None:
+        """Write the files, and remove those given as None: all of them or none, in this order."""
+        if not self._lock.is_locked:
+            raise RuntimeError("an Output can only be changed inside `with`")
+        contents = {
+            _checked(name): data.encode() if isinstance(data, str) else data
+            for name, data in files.items()
+        }
+        with self._writing():
+            if self._staging.exists():
+                self._recover()
+            self.check_free(name for name, data in contents.items() if data is not None)
+            try:
+                self._commit(contents)
+            except BaseException:
+                with suppress(OSError):  # gives the space back, or finishes what was entered
+                    self._recover()
+                raise
+
+    def _commit(self, contents: Mapping[str, bytes | None]) -> None:
+        change: Change = {}
+        for name, data in contents.items():
+            if data is not None:
+                (self._staging / name).parent.mkdir(parents=True, exist_ok=True)
+                write_through(self._staging / name, data, "xb")
+                change[name] = self._owned(name), checksum(data)
+            elif self._owned(name):
+                change[name] = self._owned(name), None
+        if not change:
+            return
+        self._staging.mkdir(exist_ok=True)
+        for name, (old, new) in change.items():
+            if self._held(name) not in (None, old, new):
+                self._move_aside(name)
+        self._ledger.append(change)
+        for name, (_, new) in change.items():
+            self._put_in_place(name, new)
+        shutil.rmtree(self._staging)
+
+    def _put_in_place(self, name: str, new: str | None) -> None:
+        target = self.path / name
+        if new is not None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (self._staging / name).replace(target)
+        elif not self._obstacle(name):
+            target.unlink(missing_ok=True)
+            with suppress(OSError):  # the first folder that is not empty ends this
+                for folder in PurePosixPath(name).parents[:-1]:
+                    (self.path / folder).rmdir()
+
+    def _recover(self) -> None:
+        ledger = self._ledger = Ledger(self.path / _LEDGER)
+        for name, (old, new) in ledger.last.items() if self._staging.exists() else ():
+            if new != _file_checksum(self._staging / _checked(name)):
+                continue  # already in place
+            if not self._obstacle(name) and self._held(name) in (None, old, new):
+                self._put_in_place(name, new)
+            elif old is None:  # someone else's file has taken the place since
+                ledger.checksums.pop(name, None)
+        for name in list(ledger.checksums):
+            if self._obstacle(name) or not (self.path / name).exists():
+                del ledger.checksums[name]
+        if self._staging.exists():
+            shutil.rmtree(self._staging)
+        ledger.compact()
+
+    def _move_aside(self, name: str) -> None:
+        # An edit cannot be told from damage, so the file is kept and its place is freed.
+        for number in itertools.count(1):
+            place = f"{SET_ASIDE}/{number}/{name}"
+            obstacle = self._obstacle(place)
+            if obstacle == self.path / SET_ASIDE:
+                raise _in_the_way(obstacle)
+            if not obstacle and not (self.path / place).exists():
+                break
+        (self.path / place).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).rename(self.path / place)
+        self.set_aside.append(place)
+
+    def _owned(self, name: str) -> str | None:
+        return self._ledger.checksums.get(name)
+
+    def _held(self, name: str) -> str | None:
+        return None if self._obstacle(name) else _file_checksum(self.path / name)
+
+    def _obstacle(self, name: str) -> Path | None:
+        """A link on the way to `name`, or what stands where a folder or plain file must be."""
+        path, target = self.path, self.path / name
+        for part in name.split("/"):
+            path = path / part
+            fits = path.is_file() if path == target else path.is_dir()
+            if path.is_symlink() or (not fits and path.exists()):
+                return path
+        return None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"cannot write to {self.path}: {error.strerror or error}. Earlier results are"
+                " intact; free some space or allow writing there, or choose another --out"
+            ) from None
+
+
+def _checked(relative: str) -> str:
+    path = PurePosixPath(relative)
+    inside = path.parts and not path.is_absolute() and ".." not in path.parts
+    if not inside or path.parts[0].lower() == _PRIVATE or re.search(r"[\\:\0]", str(path)):
+        raise InputError(f"{relative!r} is not a file's path inside the output folder")
+    return str(path)
+
+
+def _file_checksum(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(
+        f"{path} is in the way, and recbench did not write it; move it or choose another --out"
+    )
