@@ -1,0 +1,154 @@
+"""Metrics. A plug-in subclasses `ErrorMetric` or `RankingMetric`."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+
+class ErrorMetric:
+    """A loss per test row, pooled over rows: all of them, the warm ones and the cold ones."""
+
+    variant: ClassVar[str] = ""
+    """The definition in a few words, for captions."""
+    higher_is_better: ClassVar[bool | None] = False
+    pooling: ClassVar[Literal["mean", "root-mean"]] = "mean"
+
+    def per_row(self, value: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """The top-k lists of a block of users, each of whom has a relevant test item."""
+
+    k: int
+    users: np.ndarray  # the users' numbers
+    items: np.ndarray  # a row per user, best first, -1 past the end; min(k, all items) columns
+    hits: np.ndarray  # bool, shaped like `items`: the item is relevant to the user
+    n_relevant: np.ndarray  # per user
+    item_counts: np.ndarray  # training ratings of every item
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The rank of each column, from 1."""
+        return np.arange(1, self.items.shape[1] + 1)
+
+
+class RankingMetric:
+    """A score per ranked list, averaged over users. A user whose score is NaN is left out."""
+
+    variant: ClassVar[str] = ""
+    """The definition in a few words, for captions."""
+    higher_is_better: ClassVar[bool | None] = True
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        raise NotImplementedError
+
+
+class CatalogueMetric:
+    """A score of all lists together, which has no value per user."""
+
+    variant: ClassVar[str] = ""
+    higher_is_better: ClassVar[bool | None] = True
+
+    def overall(self, times_listed: np.ndarray) -> float:
+        """The score, from the number of lists that each item is in."""
+        raise NotImplementedError
+
+
+class RMSE(ErrorMetric):
+    """√(Σ (prediction − value)² / rows)."""
+
+    variant = "root mean squared error, pooled over rows"
+    pooling = "root-mean"
+
+    def per_row(self, value: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return np.square(prediction - value)
+
+
+class MAE(ErrorMetric):
+    """Σ |prediction − value| / rows."""
+
+    variant = "mean absolute error, pooled over rows"
+
+    def per_row(self, value: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return np.abs(prediction - value)
+
+
+class Precision(RankingMetric):
+    """hits / k, however short the list."""
+
+    variant = "hits divided by k"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        return lists.hits.sum(axis=1) / lists.k
+
+
+class Recall(RankingMetric):
+    """hits / relevant items."""
+
+    variant = "hits divided by all relevant items"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        return lists.hits.sum(axis=1) / lists.n_relevant
+
+
+class NDCG(RankingMetric):
+    """Σ 1 / log2(rank + 1) over hits, divided by that sum for min(k, relevant) leading hits."""
+
+    variant = "binary gains discounted by log2(rank + 1)"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        discounts = 1 / np.log2(lists.ranks + 1)
+        ideal = np.cumsum(discounts)[np.minimum(lists.k, lists.n_relevant) - 1]
+        return (lists.hits * discounts).sum(axis=1) / ideal
+
+
+class MAP(RankingMetric):
+    """Σ precision at each hit's rank / min(k, relevant)."""
+
+    variant = "precision summed at the hits, divided by min(k, relevant items)"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        precision = np.cumsum(lists.hits, axis=1) / lists.ranks
+        return (precision * lists.hits).sum(axis=1) / np.minimum(lists.k, lists.n_relevant)
+
+
+class MRR(RankingMetric):
+    """1 / rank of the first hit, or 0."""
+
+    variant = "reciprocal rank of the first hit, 0 with none in the top k"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        return (lists.hits / lists.ranks).max(axis=1)
+
+
+class HitRate(RankingMetric):
+    """1 for a list with a hit, else 0."""
+
+    variant = "share of users with a hit"
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        return lists.hits.any(axis=1).astype(np.float64)
+
+
+class Coverage(CatalogueMetric):
+    """Items in any list / all items."""
+
+    variant = "share of all items that are in some user's list"
+
+    def overall(self, times_listed: np.ndarray) -> float:
+        return np.count_nonzero(times_listed) / len(times_listed)
+
+
+class MeanPopularity(RankingMetric):
+    """The mean number of training ratings of a list's items."""
+
+    variant = "mean number of training ratings of a list's items"
+    higher_is_better = None
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        listed = lists.items >= 0
+        with np.errstate(invalid="ignore"):  # an empty list has no popularity
+            return (lists.item_counts[lists.items] * listed).sum(axis=1) / listed.sum(axis=1)
