@@ -10,11 +10,12 @@ from recbench.data.training import Training
 from recbench.models.effects import EffectsProblem
 from recbench.models.model import Context, Model
 from recbench.models.predictor import FactorPredictor
+from recbench.models.row_sums import RowSums
 
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    predictor: FactorPredictor  # offsets only; an item's offset includes its tag terms
+    predictor: FactorPredictor  # an item's offset includes its tag terms; factors hold any slopes
     ridges: dict[str, float]  # given or estimated, by name
 
 
@@ -22,34 +23,53 @@ def fit_base(
     train: Training,
     *,
     tags: bool = True,
+    slopes: bool = False,
     user_ridge: float | None = None,
     item_ridge: float | None = None,
     tag_ridge: float | None = None,
 ) -> Base:
-    """Fit the baseline. A ridge left as None is estimated from the training rows."""
-    values = train.rows.value
+    """Fit the baseline. A ridge left as None is estimated from the training rows.
+
+    With `tags`, an item's effect has terms for its unit-length tag vector (ridge "tag") and for
+    log(1 + its tag count) and "has no tags" (ridge "summary"). `slopes` also gives each user a
+    slope on the standardised log tag count (ridge "slope"); the predictor then has one factor,
+    and otherwise offsets only.
+    """
+    values, counts = train.rows.value, train.item_counts
     mean = float(values.mean())
     scale = float(values.std()) if np.ptp(values) else 0.0
     standard = (values - mean) / scale if scale else np.zeros(len(values))
-    terms, groups = _item_terms(train, tags)
-    problem = EffectsProblem(train.user_counts, train.rows.item, standard, terms, groups)
+
+    ones = np.ones(len(counts))
+    traits, groups = {"user": ones}, {}
+    terms = sparse.csr_array(ones[:, None])
+    if tags and (matrix := train.items.tag_matrix) is not None:
+        tag_counts = np.diff(matrix.indptr)
+        breadth, untagged = (
+            _standardised(x, counts) for x in (np.log1p(tag_counts), tag_counts == 0)
+        )
+        summary = sparse.csr_array(np.column_stack([breadth, untagged]))
+        unit = sparse.diags_array(1 / np.sqrt(np.maximum(tag_counts, 1))) @ matrix
+        terms = sparse.hstack([terms, summary, unit], format="csr")
+        groups = {"summary": slice(1, 3), "tag": slice(3, None)}
+        if slopes and breadth.any():
+            traits["slope"] = breadth
+
+    rows = RowSums(train.user_counts, train.rows.item, len(counts))
+    problem = EffectsProblem(rows, standard, traits, terms, groups)
     ridges, effects = problem.estimate({"user": user_ridge, "item": item_ridge, "tag": tag_ridge})
-    item_offset = effects.item + terms @ effects.terms
-    predictor = FactorPredictor.of_offsets(mean, scale * effects.user, scale * item_offset)
-    return Base(predictor, ridges)
+    user, item = scale * effects.user, scale * (effects.item + terms @ effects.terms)
+    user_factors, item_factors = user[1:].T.copy(), np.array([*traits.values()])[1:].T.copy()
+    return Base(FactorPredictor(mean, user[0], item, user_factors, item_factors), ridges)
 
 
-def _item_terms(train: Training, tags: bool) -> tuple[sparse.csr_array, dict[str, slice]]:
-    constant = sparse.csr_array(np.ones((len(train.items), 1)))
-    matrix = train.items.tag_matrix if tags else None
-    if matrix is None:
-        return constant, {}
-    counts = np.diff(matrix.indptr)
-    unit = sparse.diags_array(1 / np.sqrt(np.maximum(counts, 1))) @ matrix
-    summary = np.column_stack([np.log1p(counts), counts == 0])
-    summary -= np.average(summary, axis=0, weights=train.item_counts)
-    terms = sparse.hstack([constant, sparse.csr_array(summary), unit], format="csr")
-    return terms, {"summary": slice(1, 3), "tag": slice(3, None)}
+def _standardised(of_item: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Mean 0 and variance 1 over the training rows; zeros if it does not vary among them."""
+    of_item = of_item.astype(np.float64)
+    if not np.ptp(of_item[counts > 0]):
+        return np.zeros(len(of_item))
+    centred = of_item - np.average(of_item, weights=counts)
+    return centred / np.sqrt(np.average(centred**2, weights=counts))
 
 
 class Baseline(Model):
@@ -57,6 +77,8 @@ class Baseline(Model):
 
     baseline_tags: bool = True
     """Give the item effect terms for the item's tags."""
+    baseline_slopes: bool = False
+    """Give each user a slope on the item's log tag count."""
     user_ridge: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Penalty on user effects, in ratings; estimated by default."""
     item_ridge: float | None = Field(None, gt=0, allow_inf_nan=False)
@@ -68,6 +90,7 @@ class Baseline(Model):
         return fit_base(
             train,
             tags=self.baseline_tags,
+            slopes=self.baseline_slopes,
             user_ridge=self.user_ridge,
             item_ridge=self.item_ridge,
             tag_ridge=self.tag_ridge,
