@@ -1,1 +1,5 @@
-"""Models of other libraries, on recbench's splits and metrics."""
+"""Models from other libraries, fitted on recbench's splits and scored by its metrics.
+
+Each imports its library only when it is fitted. Its `fit_library` returns the library's own
+fitted object, and `fit` turns that into a predictor with the same scores.
+"""

@@ -1,0 +1,76 @@
+"""cmfrec's collective matrix factorisation."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from recbench.data.dataset import Side
+from recbench.data.training import Training
+from recbench.limits import MAX_RANK
+from recbench.models.model import Context, Model
+from recbench.models.peers.side import side_blocks
+from recbench.models.predictor import FactorPredictor
+
+
+class CMF(Model):
+    """cmfrec's CMF: biased ALS whose factors also reconstruct links, tags and features."""
+
+    requires: ClassVar[tuple[str, ...]] = ("cmfrec",)
+
+    rank: int = Field(40, ge=1, le=MAX_RANK)
+    """cmfrec's `k`."""
+    reg: float = Field(10.0, ge=0, allow_inf_nan=False)
+    """cmfrec's `lambda_`."""
+    bias_reg: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The user biases' entry of `lambda_`; `reg` by default."""
+    scale_reg: bool = False
+    """cmfrec's `scale_lam`: multiply the penalties by each row's number of ratings."""
+    steps: int = Field(10, ge=1)
+    """cmfrec's `niter`."""
+    side_data: bool = True
+    """Pass links, tags and features as cmfrec's `U` and `I`."""
+    side_weight: float = Field(1.0, gt=0, allow_inf_nan=False)
+    """cmfrec's `w_user` and `w_item`."""
+    interactions: bool = False
+    """cmfrec's `add_implicit_features`: the factors also reconstruct who rated what."""
+    interaction_weight: float = Field(0.5, gt=0, allow_inf_nan=False)
+    """cmfrec's `w_implicit`."""
+
+    def fit(self, train: Training, context: Context) -> FactorPredictor:
+        cmf = self.fit_library(train, context)
+        return FactorPredictor(
+            float(cmf.glob_mean_), cmf.user_bias_, cmf.item_bias_, cmf.A_, cmf.B_
+        )
+
+    def fit_library(self, train: Training, context: Context) -> Any:
+        import cmfrec
+
+        users, items = self._side(train.users), self._side(train.items)
+        bias_reg = self.reg if self.bias_reg is None else self.bias_reg
+        cmf = cmfrec.CMF(
+            k=self.rank,
+            lambda_=np.array([bias_reg, *[self.reg] * 5]),
+            scale_lam=self.scale_reg,
+            niter=self.steps,
+            w_user=self.side_weight,
+            w_item=self.side_weight,
+            # An absent link or tag is a zero, not an unknown.
+            NA_as_zero_user=users is not None,
+            NA_as_zero_item=items is not None,
+            add_implicit_features=self.interactions,
+            w_implicit=self.interaction_weight,
+            finalize_chol=False,
+            precompute_for_predictions=False,
+            handle_interrupt=False,
+            random_state=context.seed % 2**31,
+            nthreads=context.workers,
+        )
+        rows = train.rows
+        ratings = sparse.coo_matrix((rows.value, (rows.user, rows.item)), train.shape, copy=True)
+        return cmf.fit(ratings, U=users, I=items)
+
+    def _side(self, side: Side) -> sparse.coo_matrix | None:
+        blocks = side_blocks(side) if self.side_data else []
+        return sparse.coo_matrix(sparse.hstack(blocks)) if blocks else None
