@@ -1,0 +1,77 @@
+"""Splits as files, so that another tool can train on exactly what recbench's models see."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from recbench.data.dataset import Dataset, Rows, Side, Split
+from recbench.data.training import training_of
+
+# What a spreadsheet would run, as opposed to a negative number: the rule of every CSV in OUT.
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)'*\s*[=+\-@]")
+
+
+def split_files(dataset: Dataset, splits: Iterable[Split]) -> Iterator[tuple[str, bytes]]:
+    """(relative path, content) of each file: a folder per split, each table as CSV and Parquet.
+
+    Parquet holds every id exactly. So does CSV, except that an id which a spreadsheet would run
+    as a formula gets a leading apostrophe.
+    """
+    for split in splits:
+        for name, table in _tables(dataset, split):
+            yield f"{split.name}/{name}.csv", _csv(table)
+            yield f"{split.name}/{name}.parquet", _parquet(table)
+
+
+def _tables(dataset: Dataset, split: Split) -> Iterator[tuple[str, pd.DataFrame]]:
+    train = training_of(dataset, split)
+    yield "train", _ratings(dataset, train.rows)
+    yield "test", _ratings(dataset, dataset.rows.take(split.test))
+    if split.validation is not None:
+        yield "validation", _ratings(dataset, dataset.rows.take(split.validation))
+    yield from _side_tables("user", train.users)
+    yield from _side_tables("item", train.items)
+
+
+def _ratings(dataset: Dataset, rows: Rows) -> pd.DataFrame:
+    columns = {
+        "user": _ids(dataset.users.ids, rows.user),
+        "item": _ids(dataset.items.ids, rows.item),
+        "value": rows.value,
+    }
+    return pd.DataFrame(columns if rows.time is None else columns | {"time": rows.time}, copy=False)
+
+
+def _side_tables(entity: str, side: Side) -> Iterator[tuple[str, pd.DataFrame]]:
+    yield f"{entity}s", pd.DataFrame({entity: _ids(side.ids, np.arange(len(side)))})
+    if side.links is not None:
+        borrower, lender = side.links.nonzero()
+        links = {entity: _ids(side.ids, borrower), "linked": _ids(side.ids, lender)}
+        yield f"{entity}_links", pd.DataFrame(links)
+    if side.tags is not None and side.tag_matrix is not None:
+        owner, tag = side.tag_matrix.nonzero()
+        tags = {entity: _ids(side.ids, owner), "tag": _ids(side.tags.ids, tag)}
+        yield f"{entity}_tags", pd.DataFrame(tags)
+    if side.features is not None:
+        described = np.flatnonzero(~np.isnan(side.features).all(axis=1))
+        features = {f"feature{n}": column for n, column in enumerate(side.features[described].T, 1)}
+        yield f"{entity}_features", pd.DataFrame({entity: _ids(side.ids, described), **features})
+
+
+def _ids(ids: np.ndarray, numbers: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(numbers, ids)
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    defused = {
+        name: ids.cat.rename_categories(lambda text: f"'{text}" if _FORMULA.match(text) else text)
+        for name, ids in table.select_dtypes("category").items()
+    }
+    return table.assign(**defused).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    as_text = dict.fromkeys(table.select_dtypes("category"), "string[pyarrow]")
+    return table.astype(as_text).to_parquet(index=False)
