@@ -1,0 +1,62 @@
+"""The table of blocks stored and skipped."""
+
+from collections.abc import Sequence
+
+from rich.filesize import decimal
+
+from recbench.report import captions
+from recbench.report.entries import Entry
+from recbench.report.table import Cell, Column, Table, number_column, text_column
+from recbench.saved.records import Manifest, StoreRecord
+
+
+def blocks_table(manifest: Manifest, entries: Sequence[Entry]) -> Table | None:
+    """A row per distinct store of the first split that has any."""
+    fits = [fit for entry in entries for fit in entry.fits if fit.stores]
+    if not fits:
+        return None
+    split = fits[0].split
+    stores: dict[tuple, StoreRecord] = {}
+    labels: dict[tuple, dict[str, None]] = {}
+    for fit in fits:
+        for store in fit.stores if fit.split == split else ():
+            key = store.role, store.shape, store.block_shape, store.stored, store.bytes
+            stores.setdefault(key, store)
+            labels.setdefault(key, {})[fit.label] = None
+    keys = sorted(stores, key=lambda key: key[0])
+    rows = [stores[key] for key in keys]
+    columns = [
+        text_column("store", "Store", (store.role for store in rows)),
+        Column("used_by", "Used by", [_users_cell(list(labels[key])) for key in keys], False),
+        Column("", "Shape", [_shape_cell(store.shape, "") for store in rows]),
+        Column("block", "Block", [_shape_cell(store.block_shape, "_") for store in rows]),
+        number_column("grid_blocks", "Grid", (store.grid_blocks for store in rows), ",d"),
+        number_column("skipped_empty", "Empty", (store.skipped_empty for store in rows), ",d"),
+        number_column("skipped_mirror", "Mirrored", (store.skipped_mirror for store in rows), ",d"),
+        number_column("stored", "Stored", (store.stored for store in rows), ",d"),
+        number_column(
+            "stored_share", "Share", (s.stored / max(s.grid_blocks, 1) for s in rows), ".0%"
+        ),
+        Column("bytes", "On disk", [_bytes_cell(store.bytes) for store in rows]),
+    ]
+    caption = captions.join(
+        captions.setting(manifest),
+        f"The stores of split {split}." if len(manifest.splits) > 1 else "",
+        "Of the grid's blocks, the empty ones are saved by masking and the mirrored ones by"
+        " symmetry. Share: stored blocks over the grid.",
+    )
+    return Table("blocks", "Blocks stored and skipped", caption, columns)
+
+
+def _users_cell(labels: list[str]) -> Cell:
+    text = ", ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more"
+    return Cell(text, {"": "; ".join(labels)})
+
+
+def _shape_cell(shape: tuple[int, int], joint: str) -> Cell:
+    rows, columns = shape
+    return Cell(f"{rows:,} × {columns:,}", {f"{joint}rows": rows, f"{joint}columns": columns})
+
+
+def _bytes_cell(size: int) -> Cell:
+    return Cell(decimal(size), {"": size})

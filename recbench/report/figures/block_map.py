@@ -1,0 +1,50 @@
+"""The item similarity's non-empty blocks, before and after reordering."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from recbench.report import captions
+from recbench.report.figures.style import COLOURS, Picture, picture
+from recbench.saved.results import Results
+
+
+def block_map_pictures(results: Results) -> Iterator[Picture]:
+    """The first store that has both maps."""
+    for fit in results.fits:
+        for store in fit.stores:
+            if not (store.block_map and store.block_map_unordered):
+                continue
+            maps = {"Id order": store.block_map_unordered, "Store order": store.block_map}
+            coarse = len(store.block_map) ** 2 < store.grid_blocks
+            caption = captions.join(
+                f"Non-empty blocks (blue) of the item similarity of {fit.label} on split"
+                f" {fit.split}: {store.shape[0]:,} items in blocks of {store.block_shape[0]:,}."
+                f" {store.stored:,} of {store.grid_blocks:,} are stored; masking saves"
+                f" {store.skipped_empty:,} and symmetry {store.skipped_mirror:,}.",
+                "A square stands for several blocks." if coarse else "",
+                captions.setting(results.manifest),
+            )
+            yield picture("block-map", caption, 1.95, partial(_draw, maps))
+            return
+
+
+def _draw(maps: dict[str, list[str]], figure: Figure) -> None:
+    colours = ListedColormap(["0.94", COLOURS[0]])
+    for axes, (title, rows) in zip(figure.subplots(1, 2, sharey=True), maps.items(), strict=True):
+        filled = np.array([list(row) for row in rows]) == "1"
+        if len(rows) <= 48:  # few enough to outline each block
+            axes.pcolormesh(filled, cmap=colours, vmin=0, vmax=1, edgecolor="w", linewidth=0.3)
+        else:
+            extent = (0, filled.shape[1], len(rows), 0)
+            axes.imshow(filled, colours, vmin=0, vmax=1, extent=extent, interpolation="none")
+        axes.set(aspect="equal", ylim=(len(rows), 0), xlabel="Block column")
+        axes.set_title(f"{title}: {filled.mean():.0%} filled", fontsize=7.5)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.spines[:].set_visible(False)
+    figure.axes[0].set_ylabel("Block row")

@@ -1,0 +1,88 @@
+"""Test error by the number of training ratings that the item has."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from matplotlib.axes import Axes
+
+from recbench.report import captions
+from recbench.report.entries import Entry
+from recbench.report.figures.style import (
+    LINES_PER_PANEL,
+    Panel,
+    Picture,
+    batches,
+    line_style,
+    stacked_pictures,
+)
+from recbench.saved.folder import TABLE_FILES, FitFolder
+from recbench.saved.results import Results
+
+_EDGES = np.array([0, 1, 2, 4, 10, 30, 100, 1000, 10_000])
+_NAMES = ("0", "1", "2–3", "4–9", "10–29", "30–99", "100+", "1k+", "10k+")
+
+
+def popularity_pictures(results: Results, entries: Sequence[Entry]) -> Iterator[Picture]:
+    """A line per label, from its solver that got furthest: the one with the lowest objective."""
+    chosen: dict[str, Entry] = {}
+    for entry in entries:
+        rival = chosen.get(entry.label)
+        if entry.scores("rmse") and (rival is None or _objective(entry) < _objective(rival)):
+            chosen[entry.label] = entry
+    totals = {entry: error_totals(results, entry) for entry in chosen.values()}
+    shown = [entry for entry, (_, counts) in totals.items() if counts.any()]
+    if not shown:
+        return
+    counts = totals[shown[0]][1]
+    bins = np.flatnonzero(counts)
+    panels = [
+        Panel(
+            "",
+            [entry.name + (" (time-limit)" if entry.timed_out else "") for entry in group],
+            partial(_draw, [totals[entry] for entry in group], bins),
+        )
+        for group in batches(shown, LINES_PER_PANEL)
+    ]
+    caption = captions.join(
+        "Test error by the item's number of training ratings, pooled over all splits' rows.",
+        captions.setting(results.manifest),
+        captions.variants(results.manifest, ["rmse"]),
+        "Of a model's solvers, the one with the lowest objective is shown."
+        if any(entry.name != entry.label for entry in shown)
+        else "",
+        "Rows, from the left: " + "; ".join(f"{count:,}" for count in counts[bins]) + ".",
+    )
+    yield from stacked_pictures("error-by-item-ratings", caption, panels)
+
+
+def error_totals(results: Results, entry: Entry) -> tuple[np.ndarray, np.ndarray]:
+    """Squared error and number of rows per bin, read in batches: a fit may have millions."""
+    squares, counts = np.zeros(len(_EDGES)), np.zeros(len(_EDGES), np.int64)
+    file = TABLE_FILES["predictions"]
+    columns = ["value", "prediction", "item_ratings"]
+    for fit in entry.fits:
+        folder = FitFolder(results.path / "runs" / fit.run)
+        if file not in folder.checksums:
+            continue
+        with pq.ParquetFile(pa.BufferReader(folder.read(file))) as table:
+            for batch in table.iter_batches(columns=columns, use_threads=False):
+                value, prediction, ratings = (batch[name].to_numpy() for name in columns)
+                bins = np.searchsorted(_EDGES, ratings, side="right") - 1
+                squares += np.bincount(bins, (value - prediction) ** 2, len(_EDGES))
+                counts += np.bincount(bins, minlength=len(_EDGES))
+    return squares, counts
+
+
+def _objective(entry: Entry) -> float:
+    return sum(np.inf if fit.objective is None else fit.objective for fit in entry.fits)
+
+
+def _draw(totals: Sequence[tuple[np.ndarray, np.ndarray]], bins: np.ndarray, axes: Axes) -> None:
+    for number, (squares, counts) in enumerate(totals):
+        with np.errstate(invalid="ignore"):
+            axes.plot(np.sqrt(squares[bins] / counts[bins]), **line_style(number))
+    axes.set_xticks(range(len(bins)), [_NAMES[number] for number in bins])
+    axes.set(xlabel="Training ratings of the item", ylabel="Test RMSE")

@@ -1,0 +1,100 @@
+"""Validation score against each tuned parameter."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from recbench.report import captions
+from recbench.report.figures.style import COLOURS, Picture, log_ticks, pages, picture, shorten
+from recbench.report.tuning import value_text
+from recbench.saved.records import TuningRecord
+from recbench.saved.results import Results
+
+_PANELS_PER_FIGURE = 10
+_MOST_SPLITS = 10
+_MOST_GRID_VALUES = 12  # more distinct values than this were sampled from a range
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """One split's best score at each value of a parameter."""
+
+    scores: pd.Series
+    search: TuningRecord
+    sampled: bool  # each value was tried once, beside changing values of other parameters
+
+
+def tuning_pictures(results: Results) -> Iterator[Picture]:
+    profiles: dict[tuple[str, str], list[_Profile]] = {}
+    splits = [split.name for split in results.manifest.splits[:_MOST_SPLITS]]
+    seen = set()
+    for fit in results.fits:
+        if not fit.tuning or fit.split not in splits or (fit.label, fit.split) in seen:
+            continue
+        trials = results.table(fit.run, "trials")
+        if trials is None:
+            continue
+        seen.add((fit.label, fit.split))
+        trials = trials[np.isfinite(trials["score"])]
+        names = [name for name in trials if name not in ("trial", "score", "seconds")]
+        for name in names:
+            best = "max" if fit.tuning.higher_is_better else "min"
+            scores = trials.groupby(name)["score"].agg(best)
+            if len(scores) > 1:
+                once = len(names) > 1 and len(scores) == len(trials)
+                profile = _Profile(scores, fit.tuning, once or len(scores) > _MOST_GRID_VALUES)
+                profiles.setdefault((fit.label, name), []).append(profile)
+    caption = captions.join(
+        "The best validation score at each value tried, over the other parameters: a line per"
+        " split, or dots where values were sampled from a range. Stars mark the chosen values.",
+        captions.setting(results.manifest),
+        f"Shown: the first {_MOST_SPLITS} splits."
+        if results.manifest.splits[_MOST_SPLITS:]
+        else "",
+    )
+    for name, group in pages("tuning", list(profiles.items()), _PANELS_PER_FIGURE):
+        height = 1.9 if len(group) == 1 else 1.45 * -(-len(group) // 2)
+        yield picture(name, caption, height, partial(_draw, group))
+
+
+def _draw(panels: Sequence[tuple[tuple[str, str], list[_Profile]]], figure: Figure) -> None:
+    grid = figure.add_gridspec(-(-len(panels) // 2), min(2, len(panels)))
+    for number, ((label, parameter), profiles) in enumerate(panels):
+        axes = figure.add_subplot(grid[number])
+        _draw_panel(axes, parameter, profiles)
+        axes.set_title(shorten(label, 20), fontsize=7.5)
+        axes.set_xlabel(shorten(parameter, 22), labelpad=1)
+        axes.set_ylabel(shorten(captions.metric_title(profiles[0].search.metric), 18), labelpad=2)
+        axes.yaxis.set_major_locator(MaxNLocator(3))
+
+
+def _draw_panel(axes: Axes, parameter: str, profiles: Sequence[_Profile]) -> None:
+    values = list(dict.fromkeys(v for profile in profiles for v in profile.scores.index.tolist()))
+    numbers = all(type(value) in (int, float) for value in values)
+    values = sorted(values) if numbers else values
+    # Short grids, words and an infinite bandwidth get evenly spaced places.
+    spaced = len(values) <= 4 or not numbers or not np.isfinite(values).all()
+    place = {value: number if spaced else value for number, value in enumerate(values)}
+    for profile in profiles:
+        scores = profile.scores
+        line = "none" if profile.sampled else "-"
+        x = [place[value] for value in scores.index]
+        axes.plot(x, scores, color=COLOURS[0], ls=line, lw=0.7, marker="o", ms=1.8, alpha=0.75)
+        chosen = profile.search.best.get(parameter)
+        for value, score in scores.items():
+            if value == chosen or value == str(chosen):
+                axes.plot(place[value], score, "*", color=COLOURS[1], markersize=6, zorder=3)
+    if spaced:
+        ticks = np.unique(np.linspace(0, len(values) - 1, min(len(values), 4)).round()).astype(int)
+        axes.set_xticks(ticks, [shorten(value_text(values[tick]), 8) for tick in ticks])
+    elif values[0] > 0 and values[-1] >= 8 * values[0]:
+        axes.set_xscale("log")
+        log_ticks(axes.xaxis, most=4)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(3))

@@ -1,0 +1,29 @@
+"""What a reader must know besides the numbers."""
+
+from recbench.report.race import machine_of, machine_text
+from recbench.saved.results import Results
+
+
+def study_notes(results: Results) -> list[str]:
+    """The fits' notes, each once per label, then what holds for the whole study."""
+    splits_by_note: dict[tuple[str, str], dict[str, None]] = {}
+    solvers_by_note: dict[tuple[str, str], dict[str, None]] = {}
+    solvers_by_label: dict[str, set[str]] = {}
+    for fit in results.fits:
+        solvers_by_label.setdefault(fit.label, set()).add(fit.solver)
+        for note in fit.notes:
+            splits_by_note.setdefault((fit.label, note), {})[fit.split] = None
+            solvers_by_note.setdefault((fit.label, note), {})[fit.solver] = None
+
+    notes = []
+    for (label, note), splits in splits_by_note.items():
+        solvers = solvers_by_note[label, note]
+        where = [*solvers] if len(solvers) < len(solvers_by_label[label]) else []
+        where += splits if len(splits) < len(results.manifest.splits) else []
+        notes.append(f"{label} ({', '.join(where)}): {note}" if where else f"{label}: {note}")
+    notes += results.manifest.skipped
+    machines = dict.fromkeys(map(machine_of, results.fits))
+    if len(machines) > 1:
+        listed = "; ".join(map(machine_text, machines))
+        notes.append(f"Fits ran on different machines, so their times do not compare: {listed}.")
+    return notes

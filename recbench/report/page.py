@@ -1,0 +1,34 @@
+"""The report as one HTML file that needs nothing else."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from recbench.report import captions
+from recbench.report.figures.style import Picture
+from recbench.report.notes import study_notes
+from recbench.report.table import Table
+from recbench.saved.results import Results
+from recbench.saved.text import plain
+
+
+def render_page(results: Results, tables: Sequence[Table], pictures: Sequence[Picture]) -> str:
+    environment = Environment(
+        loader=PackageLoader("recbench.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "base64": lambda content: b64encode(content).decode(),
+        "plain": plain,
+    }
+    return environment.get_template("page.html").render(
+        manifest=results.manifest,
+        setting=captions.setting(results.manifest),
+        notes=study_notes(results),
+        tables=tables,
+        pictures=pictures,
+    )

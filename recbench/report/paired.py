@@ -1,0 +1,86 @@
+"""Paired tests between rows, from their saved per-user metrics."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import pandas as pd
+
+from recbench.evaluation.significance import Difference, compare, holm
+from recbench.report.entries import Entry
+from recbench.saved.results import Results
+
+LEVEL = 0.05
+_HELD_BYTES = 16 * 2**20  # with many users, columns are tested a few at a time
+_BYTES_PER_USER = 24  # a sum and a count, for two models
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A row's score minus that of `base`."""
+
+    base: Entry
+    estimate: float
+    low: float
+    high: float
+    p: float
+    p_holm: float
+    better: bool | None  # whether the row beats `base`; None if the test cannot tell
+
+
+Comparisons = dict[str, dict[Entry, Comparison]]  # by score column and row
+
+
+def compare_rows(
+    results: Results, pairs: Sequence[tuple[Entry, Entry]], columns: Sequence[str]
+) -> Comparisons:
+    """Test each (base, row) pair in each column. A column is one family for Holm's correction."""
+    metrics = results.manifest.metrics
+    pooled = [column for column in columns if metrics[column].pooling]
+    found: dict[str, list[tuple[Entry, Entry, Difference]]] = {column: [] for column in columns}
+    users = sum(min(results.manifest.data.users, split.n_test) for split in results.manifest.splits)
+    at_once = max(1, _HELD_BYTES // max(1, users * _BYTES_PER_USER))
+    for start in range(0, len(pooled), at_once):
+        for column, base, row, difference in _differences(
+            results, pairs, pooled[start : start + at_once]
+        ):
+            found[column].append((base, row, difference))
+
+    comparisons: Comparisons = {column: {} for column in columns}
+    for column, family in found.items():
+        higher = metrics[column].higher_is_better
+        corrected = holm([difference.p for _, _, difference in family])
+        for (base, row, test), p_holm in zip(family, corrected, strict=True):
+            clear = p_holm < LEVEL and higher is not None
+            better = bool(test.estimate > 0) == higher if clear else None
+            comparisons[column][row] = Comparison(
+                base, test.estimate, test.low, test.high, test.p, float(p_holm), better
+            )
+    return comparisons
+
+
+def _differences(
+    results: Results, pairs: Sequence[tuple[Entry, Entry]], columns: Sequence[str]
+) -> Iterator[tuple[str, Entry, Entry, Difference]]:
+    for base, group in groupby(pairs, key=lambda pair: pair[0]):
+        base_users = _users(results, base, columns)
+        for _, row in group:
+            shared = [column for column in columns if base.scores(column) and row.scores(column)]
+            if base_users and (row_users := _users(results, row, shared)):
+                for column in shared:
+                    pooling = str(results.manifest.metrics[column].pooling)
+                    yield column, base, row, compare(base_users, row_users, column, pooling)
+
+
+def _users(results: Results, entry: Entry, columns: Sequence[str]) -> list[pd.DataFrame]:
+    """The per-user sums of `columns`, a frame per split, or none if any is lacking."""
+    if not any(map(entry.scores, columns)):
+        return []
+    wanted = ["user", *(f"{column}:{part}" for column in columns for part in ("sum", "count"))]
+    frames = []
+    for fit in entry.fits:
+        frame = results.table(fit.run, "users")
+        if frame is None:
+            return []
+        frames.append(frame.filter(wanted).copy())  # a view would keep the whole table alive
+    return frames

@@ -1,0 +1,196 @@
+"""The model × solver race."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from recbench.report import captions
+from recbench.report.entries import UNSCORED, Entry
+from recbench.report.table import Cell, Column, Table, as_shown, embolden, significant, text_column
+from recbench.saved.records import FitRecord
+from recbench.saved.results import Results
+
+CLOSE = 0.01  # "within 1% of the best objective"
+
+Machine = tuple[str, int]
+Best = dict[tuple[str, str], float]  # by label and split
+
+
+def machine_of(fit: FitRecord) -> Machine:
+    return fit.cpu, fit.threads
+
+
+def machine_text(machine: Machine) -> str:
+    cpu, threads = machine
+    return f"{cpu or 'unknown CPU'}, {threads} thread{'s' * (threads != 1)}"
+
+
+def best_objectives(fits: Sequence[FitRecord]) -> Best:
+    """The lowest final objective that any solver reached on each problem."""
+    best: Best = {}
+    for fit in fits:
+        if (objective := _objective(fit)) is not None:
+            best[fit.label, fit.split] = min(objective, best.get((fit.label, fit.split), math.inf))
+    return best
+
+
+def passes(fit: FitRecord) -> float | None:
+    return None if fit.steps is None else fit.steps + fit.partial_pass
+
+
+def mean_cell(
+    entry: Entry,
+    measure: Callable[[FitRecord], float | None],
+    show: Callable[[float], str] = significant,
+) -> Cell:
+    """The mean over splits, if every split has a value."""
+    values = [value for fit in entry.fits if (value := measure(fit)) is not None]
+    if len(values) < len(entry.fits):
+        return Cell(data={"": None})
+    return Cell(show(fmean(values)), {"": fmean(values)})
+
+
+def steps_cell(entry: Entry) -> Cell:
+    return mean_cell(entry, passes, lambda n: f"{n:,.0f}" if n >= 100 else f"{n:.3g}")
+
+
+def race_table(results: Results, entries: Sequence[Entry]) -> Table | None:
+    if not any(entry.solver for entry in entries):
+        return None
+    machines = list(dict.fromkeys(map(machine_of, results.fits)))
+    rows = [row for entry in entries for row in _by_machine(entry)]
+    best = best_objectives(results.fits)
+
+    def gap(fit: FitRecord) -> float | None:
+        objective, lowest = _objective(fit), best.get((fit.label, fit.split))
+        if objective is None or lowest is None or (lowest == 0 and objective > 0):
+            return None
+        return (objective - lowest) / abs(lowest) if lowest else 0.0
+
+    per_pass = [mean_cell(row, _seconds_per_pass) for row in rows]
+    to_close = [_close_cell(results, row, best) for row in rows]
+    objectives = [mean_cell(row, _objective, lambda value: significant(value, 5)) for row in rows]
+    columns = [
+        text_column("label", "Model", (row.label for row in rows)),
+        Column("solver", "Solver", [Cell(r.solver or "–", {"": r.solver}) for r in rows], False),
+        text_column("status", "Status", (row.status for row in rows)),
+        Column("steps", "Steps", [steps_cell(row) for row in rows]),
+        Column("prepare", "Preparation", [_preparation(row) for row in rows], subtitle="s"),
+        Column(
+            "fit_seconds", "Fit", [mean_cell(r, lambda f: f.fit_seconds) for r in rows], True, "s"
+        ),
+        Column("pass_seconds", "Per pass", _winners(rows, per_pass, timed=True), subtitle="s"),
+        Column("seconds_to_1_percent", "To 1%", _winners(rows, to_close, timed=True), subtitle="s"),
+        Column("objective", "Objective", _winners(rows, objectives, timed=False)),
+        Column("gap", "Gap", [mean_cell(row, gap, _percent) for row in rows]),
+        Column("peak_mib", "Peak memory", [_peak(row) for row in rows], subtitle="MiB"),
+    ]
+    if len(machines) > 1:
+        columns.insert(2, _machine_column(rows, machines))
+    caption = captions.join(
+        captions.setting(results.manifest),
+        "Means over splits; peak memory is the highest."
+        if len(results.manifest.splits) > 1
+        else "",
+        "Gap: the final objective's excess over the lowest that any of the model's solvers"
+        " reached on that split. To 1%: solving time until the objective is within 1% of that"
+        " lowest one. A pass that the time limit cut short counts by the share done."
+        " Compilation and scoring are off the clock. Bold: best among a model's solvers.",
+        "Reused: built by an earlier fit, and counted at what it cost then."
+        if any(fit.prepare_reused for fit in results.fits)
+        else "",
+        _machines_sentence(machines),
+    )
+    return Table("race", "Solver race", caption, columns, [row.label for row in rows])
+
+
+def _by_machine(entry: Entry) -> list[Entry]:
+    """The entry, in parts if its splits ran on different machines: their times do not average."""
+    parts: dict[Machine, list[FitRecord]] = {}
+    for fit in entry.fits:
+        parts.setdefault(machine_of(fit), []).append(fit)
+    if len(parts) == 1:
+        return [entry]
+    return [replace(entry, fits=fits, splits=len(fits)) for fits in parts.values()]
+
+
+def _objective(fit: FitRecord) -> float | None:
+    if fit.status in UNSCORED or fit.objective is None or not math.isfinite(fit.objective):
+        return None
+    return fit.objective
+
+
+def _seconds_per_pass(fit: FitRecord) -> float | None:
+    done = passes(fit)
+    return fit.fit_seconds / done if done and fit.fit_seconds is not None else None
+
+
+def _close_cell(results: Results, row: Entry, best: Best) -> Cell:
+    times = []
+    for fit in row.fits:
+        trace = None if _objective(fit) is None else results.table(fit.run, "trace")
+        if trace is None:
+            return Cell(data={"": None})
+        lowest = best[fit.label, fit.split]
+        close = trace["seconds"][trace["objective"] <= lowest + CLOSE * abs(lowest)]
+        if len(close):
+            times.append(float(close.min()))
+    if len(times) < len(row.fits):
+        missed = f" {len(row.fits) - len(times)}/{len(row.fits)}" if times else ""
+        return Cell(f"not reached{missed}", {"": None})
+    return Cell(significant(fmean(times)), {"": fmean(times)})
+
+
+def _winners(rows: Sequence[Entry], cells: Sequence[Cell], *, timed: bool) -> list[Cell]:
+    """Bold the lowest among rows of one label that cover the same splits, and one machine."""
+    rivals: dict[str, list[int]] = {}
+    for number, row in enumerate(rows):
+        rivals.setdefault(row.label, []).append(number)
+    marked = list(cells)
+    for numbers in rivals.values():
+        if timed and len({machine_of(rows[number].fits[0]) for number in numbers}) > 1:
+            continue
+        numbers = [number for number in numbers if not rows[number].problem]
+        if len({tuple(fit.split for fit in rows[number].fits) for number in numbers}) > 1:
+            continue
+        ranked = [replace(cells[number], rank=as_shown(cells[number].text)) for number in numbers]
+        for number, cell in zip(numbers, embolden(ranked, False), strict=True):
+            marked[number] = cell
+    return marked
+
+
+def _preparation(row: Entry) -> Cell:
+    cell = mean_cell(row, lambda fit: fit.prepare_seconds)
+    reused = any(fit.prepare_reused for fit in row.fits)
+    seconds = cell.data[""]
+    text = cell.text if not reused else "reused" if seconds is None else f"{cell.text} (reused)"
+    return Cell(text, {"_seconds": seconds, "_reused": reused})
+
+
+def _peak(row: Entry) -> Cell:
+    peak = max((fit.peak_mib for fit in row.fits if fit.peak_mib is not None), default=None)
+    return Cell("–" if peak is None else f"{peak:,.0f}", {"": peak})
+
+
+def _percent(share: float) -> str:
+    return f"{share:.2%}" if share < 1 else f"{significant(100 * share)}%"
+
+
+def _machine_column(rows: Sequence[Entry], machines: list[Machine]) -> Column:
+    cells = []
+    for row in rows:
+        cpu, threads = machine = machine_of(row.fits[0])
+        splits = " ".join(fit.split for fit in row.fits)
+        data: dict[str, str | int] = {"cpu": cpu, "threads": threads, "splits": splits}
+        cells.append(Cell(f"M{machines.index(machine) + 1}", data))
+    return Column("", "Machine", cells, numeric=False)
+
+
+def _machines_sentence(machines: list[Machine]) -> str:
+    if len(machines) == 1:
+        return f"Timed on {machine_text(machines[0])}."
+    listed = "; ".join(f"M{n}: {machine_text(machine)}" for n, machine in enumerate(machines, 1))
+    return (
+        f"Times from different machines are not comparable, and none wins over another ({listed})."
+    )

@@ -1,0 +1,81 @@
+"""The table of tuned parameters."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from recbench.report import captions
+from recbench.report.table import Cell, Column, Table, Value, number_column, text_column
+from recbench.saved.records import FitRecord, Manifest, TuningRecord
+
+
+def tunings(fits: Sequence[FitRecord]) -> dict[str, dict[str, TuningRecord]]:
+    """By label and split. A label's solvers share one search."""
+    found: dict[str, dict[str, TuningRecord]] = {}
+    for fit in fits:
+        if fit.tuning:
+            found.setdefault(fit.label, {}).setdefault(fit.split, fit.tuning)
+    return found
+
+
+def parameters_of(searches: dict[str, TuningRecord]) -> list[str]:
+    return list(dict.fromkeys(name for search in searches.values() for name in search.best))
+
+
+def value_text(value: Any) -> str:
+    return f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)
+
+
+def tuning_table(manifest: Manifest, fits: Sequence[FitRecord]) -> Table | None:
+    found = tunings(fits)
+    rows = [(label, name) for label, searches in found.items() for name in parameters_of(searches)]
+    if not rows:
+        return None
+    searches = [list(found[label].values()) for label, _ in rows]
+    columns = [
+        text_column("label", "Model", (label for label, _ in rows)),
+        text_column("parameter", "Parameter", (name for _, name in rows)),
+        Column("chosen", "Chosen", [_chosen(found[label], name) for label, name in rows], False),
+        Column("on_edge", "On an edge", [_edges(found[label], name) for label, name in rows]),
+        text_column("metric", "By", (captions.metric_title(each[0].metric) for each in searches)),
+        number_column(
+            "trials", "Trials", (fmean(s.trials for s in each) for each in searches), "g"
+        ),
+    ]
+    methods: dict[str, list[str]] = {}
+    for label, by_split in found.items():
+        methods.setdefault(next(iter(by_split.values())).method, []).append(label)
+    how = "; ".join(
+        f"{method} ({', '.join(labels)})" if len(methods) > 1 else method
+        for method, labels in methods.items()
+    )
+    caption = captions.join(
+        captions.setting(manifest),
+        f"Chosen once per model and split, by {how}.",
+        "Trials are per split; × counts the splits that chose a value, and a range spans many"
+        " values."
+        if len(manifest.splits) > 1
+        else "",
+        "On an edge: the best value was at an end of its range, so a wider search may do better.",
+    )
+    return Table("tuning", "Tuned parameters", caption, columns, [label for label, _ in rows])
+
+
+def _chosen(searches: dict[str, TuningRecord], name: str) -> Cell:
+    chosen = {split: search.best[name] for split, search in searches.items() if name in search.best}
+    counts = Counter(map(value_text, chosen.values()))
+    text = ", ".join(f"{value} ×{n}" if n > 1 else value for value, n in counts.most_common())
+    if len(counts) > 5 and all(isinstance(value, int | float) for value in chosen.values()):
+        text = f"{value_text(min(chosen.values()))} to {value_text(max(chosen.values()))}"
+    data: dict[str, Value] = {
+        f"_{split}": value if isinstance(value, int | float) else str(value)
+        for split, value in chosen.items()
+    }
+    return Cell(text, data)
+
+
+def _edges(searches: dict[str, TuningRecord], name: str) -> Cell:
+    count = sum(name in search.on_edge for search in searches.values())
+    text = "no" if not count else "yes" if len(searches) == 1 else f"{count}/{len(searches)} splits"
+    return Cell(text, {"": count})
