@@ -28,7 +28,7 @@ def run_names(triples: Sequence[tuple[str, str, str]]) -> list[str]:
         if name in owners:
             raise InputError(
                 f"the runs labelled {owners[name][0]!r} and {triple[0]!r} would share the folder"
-                f" runs/{name}; give them labels that differ in more than letter case"
+                f" runs/{name}; change one label by more than its letter case"
             )
         owners[name] = triple
     return list(owners)

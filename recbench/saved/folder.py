@@ -3,12 +3,13 @@
 import io
 from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
 from pydantic import ValidationError
 
-from recbench.errors import unknown_name
+from recbench.errors import InputError, unknown_name
 from recbench.saved.documents import checksum, damaged, read_document, with_infinities
 from recbench.saved.output import STAGING
 from recbench.saved.records import FitRecord
@@ -68,15 +69,22 @@ class FitFolder:
         if file.endswith(".parquet"):
             return pd.read_parquet(data, use_threads=False)
         types = self._types[file]
-        frame = pd.read_csv(
-            data,
-            header=0,
-            names=list(types),
-            dtype=types,
-            keep_default_na=False,
-            na_values=[""],
-            float_precision="round_trip",
-        )
-        for column in (column for column, kind in types.items() if kind == "object"):
-            frame[column] = frame[column].map(undefuse, na_action="ignore")
-        return frame
+        # Read as text: Python's own conversion gives back each float exactly.
+        cells = pd.read_csv(data, dtype=object, keep_default_na=False, na_values=[""])
+        columns = zip(types.items(), cells.items(), strict=True)
+        return pd.DataFrame({name: _typed(texts, kind) for (name, kind), (_, texts) in columns})
+
+
+def _typed(texts: pd.Series, kind: str) -> pd.Series:
+    if kind == "object":
+        return texts.map(undefuse, na_action="ignore")
+    return texts == "True" if kind == "bool" else texts.astype(kind)
+
+
+def no_fit_at(path: Path) -> InputError:
+    """The error for a path that is no fit's folder, with a nearby one that holds a model."""
+    for runs in (path / "runs", path, path.parent):
+        if names := sorted(file.parent.name for file in runs.glob(f"*/{MODEL_FILE}")):
+            example = runs / next(iter(get_close_matches(path.name, names, n=1)), names[0])
+            return InputError(f"{path} holds no fit; name a run's folder, such as {example}")
+    return InputError(f"{path} holds no fit; name a run's folder, OUT/runs/<run>")

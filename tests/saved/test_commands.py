@@ -1,0 +1,101 @@
+import io
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from recbench.cli import use
+from recbench.errors import InputError
+from recbench.saved.check import DEFAULT_TOLERANCE
+
+app = typer.Typer()
+for command in (use.recommend, use.similar, use.predict, use.check):
+    app.command()(command)
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(
+        app, list(map(str, arguments)), catch_exceptions=False, env={"COLUMNS": "160"}
+    )
+    assert result.exit_code == status, result.output
+    return result.stdout
+
+
+def read_csv(source):
+    return pd.read_csv(source, dtype={"user": str, "item": str}, keep_default_na=False)
+
+
+def test_users_text_stays_text_in_the_terminal(run_dir):
+    shown = run("recommend", run_dir, "--user", "cold")
+    for text in ("[bold]Beta[/bold]", "=SUM(A1)", "マリス", "<script>\\x1b[2J", "rock (4)"):
+        assert text in shown
+    assert "Nearest to <script>\\x1b[2J (item 007) by factors" in run(
+        "similar", run_dir, "--item", "007"
+    )
+    assert "*rock, *j-rock, =live" in run("similar", run_dir, "--item", "Alpha")
+
+
+def test_json_is_a_list_of_objects(run_dir, model):
+    listed = json.loads(run("recommend", run_dir, "--friends", "1, NA", "--json"))
+    assert listed == model.recommend(friends=["1", "NA"]).items.to_dict("records")
+    (nearest,) = json.loads(run("similar", run_dir, "--tags", "rhythm, blues", "--json"))
+    assert (nearest["item"], nearest["shared_tags"]) == ("5", ["rhythm, blues"])
+
+
+@pytest.mark.parametrize("name", ["lists.csv", "lists.parquet"])
+def test_batch_export_writes_only_a_new_file(run_dir, model, tmp_path, name, monkeypatch):
+    monkeypatch.setattr("recbench.saved.model._ROWS_PER_BLOCK", 16)
+    file = tmp_path / name
+    assert "Wrote 24 rows" in run("recommend", run_dir, "--all", "--out", file)
+    written = read_csv(file) if name.endswith("csv") else pd.read_parquet(file)
+    expected = pd.concat(model.recommend_all(), ignore_index=True)
+    pd.testing.assert_frame_equal(written.drop(columns="name"), expected.drop(columns="name"))
+    assert ("'=SUM(A1)" if name.endswith("csv") else "=SUM(A1)") in set(written["name"])
+
+    file.write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        run("recommend", run_dir, "--all", "--out", file)
+    assert file.read_text() == "mine"
+    assert sorted(path.name for path in tmp_path.iterdir()) == [name, "out"]
+
+
+@pytest.mark.parametrize(
+    "text", ["user,item\nNA,007\n1,NA\nNA,007\n", "NA\t007\n1\tNA\nNA\t007\n"], ids=["csv", "tsv"]
+)
+def test_predict_keeps_the_files_order(run_dir, model, tmp_path, text):
+    (tmp_path / "pairs.txt").write_text(text)
+    found = read_csv(io.StringIO(run("predict", run_dir, tmp_path / "pairs.txt")))
+    expected = model.predict([("NA", "007"), ("1", "NA"), ("NA", "007")])
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_predict_for_newcomers(run_dir, model):
+    found = json.loads(run("predict", run_dir, "--tags", "rock,jazz", "--json"))
+    assert found == model.predict_new_item(["rock", "jazz"]).to_dict("records")
+    found = json.loads(run("predict", run_dir, "--friends", "1", "--friends", "NA", "--json"))
+    assert found == model.predict_new_user(["1", "NA"]).to_dict("records")
+
+
+@pytest.mark.parametrize(
+    "arguments", [["recommend"], ["recommend", "--all", "--user", "1"], ["similar"], ["predict"]]
+)
+def test_one_question_at_a_time(run_dir, arguments):
+    with pytest.raises(InputError, match="exactly one of"):
+        run(*arguments, run_dir)
+
+
+def test_check_exits_1_on_disagreement(make_output, make_record):
+    expected = make_output("expected", [make_record()])
+    out = make_output("out", [make_record(scores={"n_test": 2000, "rmse": 0.95})])
+    assert "rmse is 0.95, expected 0.9" in run("check", out, expected, status=1)
+    assert "outputs agree" in run("check", out, expected, "--tolerance", 0.1)
+    assert str(DEFAULT_TOLERANCE) in run("check", "--help")
+
+
+def test_the_commands_load_without_the_numeric_stack():
+    code = "import sys, recbench.cli.use; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,32 @@
+import csv
+import io
+import unicodedata
+
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recbench.saved.text import csv_bytes, plain, undefuse
+
+
+def rows_of(frame):
+    return list(csv.reader(io.StringIO(csv_bytes(frame).decode(), newline="")))
+
+
+def test_formulas_are_defused_and_numbers_are_not():
+    cells = ["=1+1", "+a", "-1+1", "@a", "\t=a", "-0.5", "a=b", "マリス", "\r=a"]
+    frame = pd.DataFrame({"=name": cells, "kind": pd.Categorical(cells), "number": -1.5})
+    shown = ["'=1+1", "'+a", "'-1+1", "'@a", "'\t=a", "-0.5", "a=b", "マリス", "\\r=a"]
+    assert rows_of(frame) == [["'=name", "kind", "number"], *([s, s, "-1.5"] for s in shown)]
+    assert frame["=name"].tolist() == cells
+
+
+@given(st.lists(st.text("'=+-@\" ,\n\t1aマ", max_size=5), min_size=1))
+def test_defusing_can_be_undone(cells):
+    rows = rows_of(pd.DataFrame({"text": cells, "n": 0}))[1:]
+    assert [undefuse(text) for text, _ in rows] == cells
+
+
+def test_plain_spells_out_control_characters_only():
+    assert plain("[bold]マリス\x1b[2J\n\u202e") == "[bold]マリス\\x1b[2J\\n\\u202e"
+    assert all(unicodedata.category(c) != "Cc" for c in plain("".join(map(chr, range(256)))))
