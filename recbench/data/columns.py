@@ -1,0 +1,188 @@
+"""Which column plays which role: as `columns` says, else by header name, else by order."""
+
+from collections.abc import Mapping, Sequence
+
+from recbench.data.headings import folded, means
+from recbench.data.source import Source
+from recbench.data.spec import Column
+from recbench.data.times import look_like_times
+from recbench.errors import InputError, unknown_name
+
+Positions = dict[str, int]
+_MAIN_ROLES = ("user", "item", "value", "time", "tag")
+
+
+def position_of(source: Source, column: Column) -> int:
+    if isinstance(column, int):
+        if not 0 <= column < source.width:
+            raise InputError(
+                f"{source.label} has no column {column}; positions run from 0 to {source.width - 1}"
+            )
+        return column
+    if source.header is None:
+        raise InputError(
+            f"{source.label} has no header that names {column!r}; give positions from 0, as in "
+            "`columns = [0, 1]`, or say `header = true`"
+        )
+    found = [at for at, name in enumerate(source.header) if name == column.strip()]
+    found = found or [at for at, name in enumerate(source.header) if folded(name) == folded(column)]
+    if not found:
+        raise InputError(f"{source.label}: {unknown_name('column', column, source.header)}")
+    if len(found) > 1:
+        raise InputError(f"{source.label} has {len(found)} columns {column!r}; give a position")
+    return found[0]
+
+
+def choose_columns(
+    source: Source,
+    columns: Sequence[Column] | None,
+    roles: Sequence[str],
+    optional: Sequence[str] = (),
+    taken: Mapping[str, int] | None = None,
+) -> Positions:
+    """The position of each role that the table has. `taken` holds those already settled."""
+    taken = dict(taken or {})
+    roles = [role for role in roles if role not in taken]
+    required = [role for role in roles if role not in optional]
+    if columns is None:
+        return _by_header(source, roles, required, taken) | taken
+    if not len(required) <= len(columns) <= len(roles):
+        wanted = ", ".join(f"{role} (optional)" if role in optional else role for role in roles)
+        raise InputError(f"{source.label}: `columns` lists {len(columns)}, but takes {wanted}")
+    positions = [position_of(source, column) for column in columns]
+    chosen = dict(
+        zip(required if len(columns) == len(required) else roles, positions, strict=False)
+    )
+    for role in roles[len(columns) :]:
+        # A short list may skip an optional role: ["user", "item", "rank"] gives no score.
+        last = list(chosen)[-1]
+        if last in optional and source.header and folded(source.header[chosen[last]]) == role:
+            chosen[role] = chosen.pop(last)
+    chosen |= taken
+    if len(set(chosen.values())) < len(chosen):
+        raise InputError(f"{source.label}: one column is given two roles; name each once")
+    return chosen
+
+
+def rating_columns(
+    source: Source, columns: Sequence[Column] | None, time: Column | None
+) -> Positions:
+    """User, item, and value and time where the table has them."""
+    taken = {} if time is None else {"time": position_of(source, time)}
+    roles = ["user", "item", "value", "time"]
+    if source.header is None and columns is None and time is None:
+        roles.remove("time")
+    chosen = choose_columns(source, columns, roles, ("value", "time"), taken)
+    if "value" in chosen and columns is None and _holds_times(source, chosen["value"]):
+        raise ask_for_columns(
+            source,
+            f"{source.heading(chosen['value'])} looks like a time, not a rating",
+            "[0, 1], time = 2` for times, or `columns = [0, 1, 2]",
+        )
+    if source.header is not None and ("value" in chosen) != ("time" in chosen) and not taken:
+        position = chosen.get("value", chosen.get("time", 0))
+        heading = source.header[position]
+        # A bare "time" may also be the time spent on an item, which is a value.
+        unsure = folded(heading) in ("time", "t") and not _holds_times(source, position)
+        if unsure and columns is None:
+            raise ask_for_columns(
+                source,
+                f"{heading!r} may hold times or values",
+                f"[0, 1], time = {position}` for times, or `columns = [0, 1, {position}]",
+            )
+        if means(heading, "time"):
+            chosen = {role: chosen[role] for role in roles[:2]}
+            chosen["value" if unsure else "time"] = position
+    return chosen
+
+
+def pair_columns(
+    source: Source, columns: Sequence[Column] | None, roles: Sequence[str], taken: Mapping[str, int]
+) -> Positions:
+    """The two columns of a links or tags table, which must be named if it has more."""
+    if columns is None and source.width > 2:
+        by = ", and who tagged with `by`" if roles[0] == "item" and "by" not in taken else ""
+        raise ask_for_columns(
+            source, f"it has {source.width} columns", f"[{', '.join(roles)}]", then=by
+        )
+    return choose_columns(source, columns, roles, taken=taken)
+
+
+def ask_for_columns(source: Source, doubt: str, example: str, then: str = "") -> InputError:
+    shown = source.header or source.sample[0]
+    listed = ", ".join(f"{cell:.30}" for cell in shown[:12])
+    return InputError(
+        f"{source.label}: {doubt} ({'header' if source.header else 'first row'}: {listed}); "
+        f"say which to read with `columns = {example}`, by name or by position from 0{then}"
+    )
+
+
+def _holds_times(source: Source, position: int) -> bool:
+    return look_like_times([row[position] for row in source.sample])
+
+
+def _by_header(
+    source: Source, roles: list[str], required: list[str], taken: Positions
+) -> Positions:
+    free = [at for at in range(source.width) if at not in taken.values()]
+    if len(free) < len(required):
+        raise InputError(
+            f"{source.label} needs the columns {', '.join(required)}, but has only {len(free)}"
+        )
+    in_order = dict(zip(roles, free, strict=False))
+    header = source.header
+    if header is None:
+        return {role: at for role, at in in_order.items() if role != "time" or "value" not in roles}
+
+    def doubt(problem: str) -> InputError:
+        return ask_for_columns(source, problem, f"[{', '.join(roles)}]")
+
+    chosen: Positions = {}
+    for role in roles:
+        if len(exact := [at for at in free if folded(header[at]) == role]) == 1:
+            chosen[role] = exact[0]
+    for role in roles:
+        named = [at for at in free if means(header[at], role) and at not in chosen.values()]
+        if role in chosen or not named:
+            continue
+        if len(named) > 1 and in_order.get(role) not in named and role != "time":
+            raise doubt(f"several columns could be the {role}")
+        chosen[role] = in_order[role] if in_order.get(role) in named else named[0]
+
+    # A row number, as pandas and databases put first, is no candidate for anything.
+    numbered = len(free) > len(required) and (not header[0] or means(header[0], "index"))
+    rest = [at for at in free if at not in chosen.values() and (at or not numbered)]
+    for role in roles:
+        if role in chosen or (role not in required and (role == "time" or not rest)):
+            continue
+        at = in_order.get(role)
+        if numbered and at == 0 and "name" in roles:  # id, name, and more about the item
+            chosen[role] = 0
+        elif (
+            len(free) == len(roles) == 2
+            and len(chosen) == 1
+            and not _other_role(header, rest, roles)
+        ):
+            chosen[role] = rest.pop()
+        elif at in rest and not numbered and not _other_role(header, [at], roles):
+            if any(in_order.get(other) != chosen[other] for other in chosen if other != "time"):
+                raise doubt(f"the header does not say which column is the {role}")
+            chosen[role] = at
+            rest.remove(at)
+        elif (
+            role in required
+            or not any(other not in required for other in chosen)
+            or role == "value"
+        ):
+            raise doubt(f"the header does not say which column is the {role}")
+    return {role: chosen[role] for role in roles if role in chosen}
+
+
+def _other_role(header: list[str], positions: list[int], roles: list[str]) -> bool:
+    """Whether a column is named for a role that it is about to be denied."""
+    if "source" in roles:  # both ends of a link are users, or both items
+        return any(means(header[at], role) for at in positions for role in ("value", "time", "tag"))
+    others = [role for role in _MAIN_ROLES if role not in ("value", "tag") or role in roles]
+    if "name" in roles:  # "artist" or "movie" may well head the names
+        others = [role for role in others if role != "item" or roles[0] != "item"]
+    return any(means(header[at], role) for at in positions for role in others)

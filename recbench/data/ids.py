@@ -1,0 +1,31 @@
+"""Text ids: their order, and their positions in a list of ids."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,75})$"
+
+
+def sorted_ids(lists: Iterable[pa.Array]) -> pa.Array:
+    """The distinct ids: in numeric order if all are plain integers, else in text order."""
+    ids = pc.unique(pa.chunked_array(list(lists), pa.string()))
+    numeric = pc.match_substring_regex(ids, _PLAIN_INTEGER).true_count == len(ids)
+    return ids.take(pc.sort_indices(ids.cast(pa.decimal256(76)) if numeric else ids))
+
+
+def positions_in(ids: pa.Array, column: pa.Array) -> np.ndarray:
+    """Each cell's int32 position in `ids`, or -1."""
+    if isinstance(column, pa.DictionaryArray):
+        return positions_in(ids, column.dictionary)[column.indices.to_numpy()]
+    return pc.fill_null(pc.index_in(column, ids), -1).to_numpy()
+
+
+def as_objects(ids: pa.Array) -> np.ndarray:
+    return ids.to_numpy(zero_copy_only=False)
+
+
+def examples(ids: pa.Array) -> str:
+    return ", ".join(f"{text!r:.40}" for text in ids[:3].to_pylist())

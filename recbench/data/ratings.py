@@ -1,0 +1,165 @@
+"""One table of ratings: read, numbered, sorted, and left with one row per pair."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbench.data.columns import Positions, rating_columns
+from recbench.data.ids import positions_in
+from recbench.data.source import Source
+from recbench.data.spec import Duplicates, TimedFileSpec
+from recbench.data.tables import Kind, Reader, parse
+from recbench.errors import InputError
+
+_KINDS: dict[str, Kind] = {"user": "id", "item": "id", "value": "number", "time": "time"}
+
+
+@dataclass
+class RatingsTable:
+    """A table's columns in its own order."""
+
+    source: Source
+    user: pa.DictionaryArray
+    item: pa.DictionaryArray
+    value: np.ndarray | None
+    time: np.ndarray | None
+    notes: list[str]
+
+
+@dataclass
+class Pairs:
+    """Ratings in ascending order of `key`, which is user · number of items + item."""
+
+    key: np.ndarray  # int64
+    value: np.ndarray
+    time: np.ndarray | None
+    origin: np.ndarray  # int32: the row among those of all tables, for messages
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def keep(self, index: np.ndarray) -> None:
+        """Keep the rows at `index`, a column at a time so that only one is ever held twice."""
+        self.key = self.key[index]
+        self.value = self.value[index]
+        self.time = None if self.time is None else self.time[index]
+        self.origin = self.origin[index]
+
+    def starts(self) -> np.ndarray:
+        """The first row of each pair."""
+        return np.flatnonzero(np.concatenate([[True], self.key[1:] != self.key[:-1]]))
+
+    def first_conflict(self) -> int | None:
+        """A row whose successor is the same pair with another value."""
+        clash = (self.key[1:] == self.key[:-1]) & (self.value[1:] != self.value[:-1])
+        return int(clash.argmax()) if clash.any() else None
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The ids behind keys, and the tables behind origins."""
+
+    users: pa.Array
+    items: pa.Array
+    sources: list[Source]
+    offsets: np.ndarray  # each table's first origin
+
+    def pair(self, key: int) -> str:
+        user, item = divmod(int(key), len(self.items))
+        return f"user {self.users[user].as_py()!r} and item {self.items[item].as_py()!r}"
+
+    def where(self, origin: int) -> str:
+        table = int(np.searchsorted(self.offsets, origin, side="right")) - 1
+        return self.sources[table].where(int(origin - self.offsets[table]))
+
+    def conflict(self, pairs: Pairs, row: int) -> str:
+        return (
+            f"{self.where(pairs.origin[row + 1])}: {self.pair(pairs.key[row])} have the value "
+            f"{pairs.value[row + 1]:.12g}, but {pairs.value[row]:.12g} in "
+            f"{self.where(pairs.origin[row])}"
+        )
+
+
+def read_ratings(reader: Reader, spec: TimedFileSpec, key: str) -> RatingsTable:
+    source = reader.open(spec, key, matrix="values")
+    positions = rating_columns(source, spec.columns, spec.time)
+    cells = reader.columns(source, positions, _KINDS)
+    columns, notes = {}, []
+    for role in list(positions):
+        try:
+            columns[role] = parse(source, spec, role, cells.pop(role), _KINDS[role])
+        except InputError as error:
+            asked = spec.columns is not None or spec.time is not None or spec.time_format
+            if role != "time" or asked:
+                raise
+            # Nobody asked for this column, and a split that needs times says so itself.
+            notes.append(f"times left out: {str(error).replace(source.label, key)}")
+            del positions[role]
+    _check_no_second_header(source, positions, columns)
+    notes.insert(0, f"{key}: {describe_columns(source, positions)}; {len(columns['user']):,} rows")
+    return RatingsTable(
+        source, columns["user"], columns["item"], columns.get("value"), columns.get("time"), notes
+    )
+
+
+def describe_columns(source: Source, positions: Positions) -> str:
+    """What was read as what, for the notes."""
+    read = ", ".join(f"{role} = {source.heading(at)}" for role, at in positions.items())
+    unused = [source.heading(at) for at in range(source.width) if at not in positions.values()]
+    listed = ", ".join(unused[:6]) + (", ..." if len(unused) > 6 else "")
+    return f"{source.form}; {read}" + (f"; not read: {listed}" if unused else "")
+
+
+def sorted_pairs(table: RatingsTable, numbering: Numbering, offset: int) -> Pairs:
+    """The table's rows by pair, repeats in file order. The table gives up its numbers."""
+    key = positions_in(numbering.users, table.user).astype(np.int64)
+    key *= len(numbering.items)
+    key += positions_in(numbering.items, table.item)
+    value = np.ones(len(key)) if table.value is None else table.value
+    pairs = Pairs(key, value, table.time, np.arange(offset, offset + len(key), dtype=np.int32))
+    table.value = table.time = None
+    del key, value
+    pairs.keep(np.argsort(pairs.key, kind="stable"))
+    return pairs
+
+
+def merge_repeats(pairs: Pairs, rule: Duplicates, numbering: Numbering) -> Pairs:
+    """One row per pair. Repeats of one value are one rating unless the rule is "sum"."""
+    if not (pairs.key[1:] == pairs.key[:-1]).any():
+        return pairs
+    if rule == "error" and (row := pairs.first_conflict()) is not None:
+        raise InputError(
+            f"{numbering.conflict(pairs, row)}; remove one, or set `duplicates` under [data] to "
+            '"first", "last", "mean" or "sum"'
+        )
+    starts = pairs.starts()
+    counts = np.diff(starts, append=len(pairs))
+    merged = replace(pairs)
+    merged.keep(starts + counts - 1 if rule == "last" else starts)
+    if rule in ("mean", "sum"):
+        # Adding in order of size gives the same total whatever the file's order.
+        merged.value = np.add.reduceat(pairs.value[np.lexsort((pairs.value, pairs.key))], starts)
+        merged.value /= counts if rule == "mean" else 1
+    if pairs.time is not None and rule not in ("first", "last"):
+        # A total is not known before its last part; a repeated value is known from the first.
+        moment = np.minimum if rule == "error" else np.maximum
+        merged.time = moment.reduceat(pairs.time, starts)
+    return merged
+
+
+def _check_no_second_header(source: Source, positions: Positions, columns: dict) -> None:
+    """With no values to fail on, a second header would pass for a user and an item."""
+    if source.header is None or source.separator is None:
+        return
+    user, item = columns["user"], columns["item"]
+    codes = [
+        pc.index(column.dictionary, source.header[positions[role]]).as_py()
+        for role, column in (("user", user), ("item", item))
+    ]
+    row = pc.index(
+        pc.and_(pc.equal(user.indices, codes[0]), pc.equal(item.indices, codes[1])), True
+    )
+    if row.as_py() >= 0:
+        raise InputError(f"{source.where(row.as_py())}: the header is repeated; remove this line")
