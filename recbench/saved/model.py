@@ -207,7 +207,7 @@ class FittedModel:
     def _top_tags(self, items: np.ndarray) -> pd.DataFrame:
         counts = self.items.tag_counts(items)
         top = np.argsort(-counts, kind="stable")[: min(_TOP_TAGS, np.count_nonzero(counts))]
-        names = [] if self.items.tags is None else self.items.tags.shown[top]
+        names = np.empty(0, object) if self.items.tags is None else self.items.tags.shown[top]
         return pd.DataFrame({"tag": names, "items": counts[top]})
 
     def _predictions(
