@@ -89,6 +89,13 @@ def test_cmfrec_scores_are_the_librarys(train, context, side_data, interactions)
     np.testing.assert_allclose(scores(model, train, context), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["surprise-svd", "cmfrec"])
+def test_a_pair_of_which_nothing_is_known_gets_the_mean(name, train, context):
+    bare = replace(train, users=Side(train.users.ids), items=Side(train.items.ids))
+    corners = scores(peer(name), bare, context).reshape(SHAPE)[[0, -1], [0, -1]]
+    np.testing.assert_allclose(corners, train.rows.value.mean(), atol=1e-5)
+
+
 @pytest.mark.parametrize("side_data", [False, True])
 @pytest.mark.parametrize("interactions", [False, True])
 def test_myfm_scores_are_the_librarys(train, context, side_data, interactions):

@@ -23,7 +23,7 @@ class CMF(Model):
     """cmfrec's `k`."""
     reg: float = Field(10.0, ge=0, allow_inf_nan=False)
     """cmfrec's `lambda_`."""
-    bias_reg: float | None = Field(None, ge=0, allow_inf_nan=False)
+    user_bias_reg: float | None = Field(None, ge=0, allow_inf_nan=False)
     """The user biases' entry of `lambda_`; `reg` by default."""
     scale_reg: bool = False
     """cmfrec's `scale_lam`: multiply the penalties by each row's number of ratings."""
@@ -48,7 +48,7 @@ class CMF(Model):
         import cmfrec
 
         users, items = self._side(train.users), self._side(train.items)
-        bias_reg = self.reg if self.bias_reg is None else self.bias_reg
+        bias_reg = self.reg if self.user_bias_reg is None else self.user_bias_reg
         cmf = cmfrec.CMF(
             k=self.rank,
             lambda_=np.array([bias_reg, *[self.reg] * 5]),
@@ -69,7 +69,11 @@ class CMF(Model):
         )
         rows = train.rows
         ratings = sparse.coo_matrix((rows.value, (rows.user, rows.item)), train.shape, copy=True)
-        return cmf.fit(ratings, U=users, I=items)
+        cmf.fit(ratings, U=users, I=items)
+        # Without side data cmfrec leaves a placeholder of 1 where the best bias is 0.
+        cmf.user_bias_[train.user_counts == 0] = 0
+        cmf.item_bias_[train.item_counts == 0] = 0
+        return cmf
 
     def _side(self, side: Side) -> sparse.coo_matrix | None:
         blocks = side_blocks(side) if self.side_data else []

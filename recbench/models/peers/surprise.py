@@ -21,8 +21,8 @@ class SurpriseSVD(Model):
     """Surprise's `n_factors`."""
     reg: float = Field(0.02, ge=0, allow_inf_nan=False)
     """Surprise's `reg_all`."""
-    bias_reg: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """Surprise's `reg_bu` and `reg_bi`; `reg` by default."""
+    user_bias_reg: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """Surprise's `reg_bu`; `reg` by default."""
     steps: int = Field(20, ge=1)
     """Surprise's `n_epochs`."""
     learning_rate: float = Field(0.005, gt=0, allow_inf_nan=False)
@@ -58,8 +58,7 @@ class SurpriseSVD(Model):
             n_epochs=self.steps,
             lr_all=self.learning_rate,
             reg_all=self.reg,
-            reg_bu=self.bias_reg,
-            reg_bi=self.bias_reg,
+            reg_bu=self.user_bias_reg,
             init_std_dev=self.init_scale,
             random_state=context.seed % 2**32,
         )
