@@ -1,6 +1,6 @@
 """Statistics and figures of a data set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,9 +35,9 @@ class Description:
         for table in self.tables:
             print_table(table, console)
             console.print()
-        for title, (counts, edges) in self.histograms.items():
+        for title, (counts, _) in self.histograms.items():
             bars = "".join(_BARS[level] for level in np.ceil(8 * counts / counts.max()).astype(int))
-            print_line(f"{title}: {significant(edges[0])} {bars} {significant(edges[-1])}", console)
+            print_line(f"{title}, minimum to maximum: {bars}", console)
         for note in self.notes:
             print_line(note, console)
 
@@ -49,9 +49,12 @@ class Description:
         yield from values_picture(self.histograms).files()
         yield from density_picture(self.dataset).files()
         if self.user is not None and self.tags:
-            shares = {"own items": [tag.own for tag in self.tags]}
-            if friends := [tag.friends for tag in self.tags if tag.friends is not None]:
-                shares["friends' items"] = friends
+            series: dict[str, list] = {
+                "own": [tag.own for tag in self.tags],
+                "friends": [tag.friends for tag in self.tags],
+                "friends, by value": [tag.friends_by_value for tag in self.tags],
+            }
+            shares = {whose: values for whose, values in series.items() if None not in values}
             yield from user_tags_picture(self.user, [tag.name for tag in self.tags], shares).files()
 
 
@@ -136,7 +139,7 @@ def _distributions_table(dataset: Dataset, values: dict[str, np.ndarray]) -> Tab
         counts = samples[f"Ratings per {noun}"] = np.zeros(len(side), np.int64)
         np.add.at(counts, numbers, 1)
     quantiles = np.array([np.quantile(sample, [0, 0.5, 1]) for sample in samples.values()])
-    statistics = {
+    statistics: dict[str, Iterable[float]] = {
         "Minimum": quantiles[:, 0],
         "Median": quantiles[:, 1],
         "Mean": [sample.mean() for sample in samples.values()],
@@ -144,8 +147,8 @@ def _distributions_table(dataset: Dataset, values: dict[str, np.ndarray]) -> Tab
     }
     columns = [text_column("quantity", "Quantity", samples)]
     for title, column in statistics.items():
-        numbers = [int(n) if float(n).is_integer() and abs(n) < 1e9 else float(n) for n in column]
-        cells = [Cell(f"{n:,}" if isinstance(n, int) else significant(n), {"": n}) for n in numbers]
+        shown = [int(n) if float(n).is_integer() and abs(n) < 1e9 else float(n) for n in column]
+        cells = [Cell(f"{n:,}" if isinstance(n, int) else significant(n), {"": n}) for n in shown]
         columns.append(Column(title.lower(), title, cells))
     return Table("data-distributions", "Distributions", "", columns)
 

@@ -14,7 +14,8 @@ from recbench.saved.results import Results
 
 _METHOD = (
     "Intervals and p-values come from a paired bootstrap that resamples users, jointly across"
-    f" splits, {REPLICATES:,} times. The p-values are Holm-corrected within a metric and the intervals are not."
+    f" splits, {REPLICATES:,} times. The p-values are Holm-corrected within a metric"
+    " and the intervals are not."
     f" A side is named as better at p < {LEVEL}."
 )
 
@@ -51,7 +52,9 @@ def ablations_table(results: Results, entries: Sequence[Entry]) -> Table | None:
             families.setdefault(parent, []).append(entry)
     pairs = [(parent, child) for parent, children in families.items() for child in children]
     members = list(dict.fromkeys(entry for pair in pairs for entry in pair))
-    metrics = headline_columns(manifest, members)
+    # Ablations that all went wrong are still listed, under the full model's metrics.
+    metrics = headline_columns(manifest, [child for _, child in pairs])
+    metrics = metrics or headline_columns(manifest, members)
     if not metrics:
         return None
     tests = compare_rows(results, pairs, metrics)

@@ -8,7 +8,7 @@ from recbench.report.escape import SCRIPT_MACRO, latex_text, markdown_text
 from recbench.report.table import Cell, Table
 from recbench.saved.text import csv_bytes
 
-_ROWS_PER_FLOAT = 36  # with the caption, what one page holds
+_ROWS_PER_FLOAT = 32  # with the caption, what one page holds
 _SCRIPT_FONT = "Noto Sans CJK JP"
 _SCRIPT_PREAMBLE = [
     "% Has non-Latin text: compile with xelatex and fontspec, or define this macro yourself.",
@@ -36,7 +36,7 @@ def to_markdown(table: Table) -> str:
 
 
 def _markdown_cell(cell: Cell) -> str:
-    text = markdown_text(cell.text)
+    text = markdown_text(cell.full_text)
     return (f"**{text}**" if cell.bold else text) + (f" {cell.mark}" if cell.mark else "")
 
 
@@ -65,12 +65,13 @@ def to_latex(table: Table) -> str:
 
 def _latex_float(table: Table, numbers: range) -> Iterator[str]:
     rows = table.rows
-    yield from (r"\begin{table}[tbp]", r"\centering\small")
+    yield from (r"\begin{table*}[tbp]", r"\centering\small\setlength{\tabcolsep}{4.5pt}")
     if numbers.start:
         yield rf"\caption{{{latex_text(table.title)}, continued.}}"
     else:
         yield rf"\caption[{{{latex_text(table.title)}}}]{{{latex_text(table.title)}."
         yield rf"{latex_text(table.caption)}}}\label{{tab:{table.name}}}"
+    yield r"\smallskip"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
     yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule")
@@ -82,13 +83,15 @@ def _latex_float(table: Table, numbers: range) -> Iterator[str]:
         if number > numbers.start and table.starts_group(number):
             yield r"\addlinespace"
         yield " & ".join(_latex_cell(cell) for cell in rows[number]) + r" \\"
-    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table*}")
 
 
 def _latex_cell(cell: Cell) -> str:
     text = latex_text(cell.text)
     if cell.bold:
         text = rf"\textbf{{{text}}}"
+    if cell.spread:
+        text += rf"{{\scriptsize\,$\pm${latex_text(cell.spread)}}}"
     if cell.mark:  # hangs into the margin, so that digits stay aligned
         text += rf"\rlap{{\textsuperscript{{{latex_text(cell.mark)}}}}}"
     return text

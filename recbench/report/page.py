@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recbench.report import captions
+from recbench.report.entries import entries_of
 from recbench.report.figures.style import Picture
 from recbench.report.notes import study_notes
 from recbench.report.table import Table
@@ -25,10 +26,11 @@ def render_page(results: Results, tables: Sequence[Table], pictures: Sequence[Pi
         "base64": lambda content: b64encode(content).decode(),
         "plain": plain,
     }
+    problems = [f"{entry.name}: {entry.problem}" for entry in entries_of(results) if entry.problem]
     return environment.get_template("page.html").render(
         manifest=results.manifest,
         setting=captions.setting(results.manifest),
-        notes=study_notes(results),
+        notes=[*problems, *study_notes(results)],
         tables=tables,
         pictures=pictures,
     )

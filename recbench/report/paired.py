@@ -8,6 +8,7 @@ import pandas as pd
 
 from recbench.evaluation.significance import Difference, compare, holm
 from recbench.report.entries import Entry
+from recbench.report.large_tables import user_columns
 from recbench.saved.results import Results
 
 LEVEL = 0.05
@@ -79,8 +80,8 @@ def _users(results: Results, entry: Entry, columns: Sequence[str]) -> list[pd.Da
     wanted = ["user", *(f"{column}:{part}" for column in columns for part in ("sum", "count"))]
     frames = []
     for fit in entry.fits:
-        frame = results.table(fit.run, "users")
+        frame = user_columns(results, fit.run, wanted)
         if frame is None:
             return []
-        frames.append(frame.filter(wanted).copy())  # a view would keep the whole table alive
+        frames.append(frame)
     return frames

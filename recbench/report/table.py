@@ -22,6 +22,11 @@ class Cell:
     mark: str = ""
     bold: bool = False
     rank: float | None = None  # the value as shown, where it competes for bold
+    spread: str = ""
+
+    @property
+    def full_text(self) -> str:
+        return f"{self.text} ± {self.spread}" if self.spread else self.text
 
 
 @dataclass(frozen=True)
@@ -96,10 +101,8 @@ def spread_cell(values: Sequence[float], decimals: int) -> Cell:
     mean = fmean(values)
     spread = stdev(values) if len(values) > 1 and math.isfinite(mean) else None
     text = fixed(mean, decimals)
-    shown = as_shown(text)
-    if spread is not None:
-        text += f" ± {fixed(spread, decimals)}"
-    return Cell(text, {"": mean, "_sd": spread}, rank=shown)
+    spread_text = "" if spread is None else fixed(spread, decimals)
+    return Cell(text, {"": mean, "_sd": spread}, rank=as_shown(text), spread=spread_text)
 
 
 def embolden(cells: Sequence[Cell], higher_is_better: bool | None) -> list[Cell]:

@@ -14,7 +14,7 @@ from recbench.report.entries import Entry, entries_of
 from recbench.report.notes import study_notes
 from recbench.report.race import machine_of, mean_cell, steps_cell
 from recbench.report.scores import headline_columns, score_cells
-from recbench.report.table import Column, Table, text_column
+from recbench.report.table import Cell, Column, Table, text_column
 from recbench.saved.results import Results
 from recbench.saved.text import plain
 
@@ -41,13 +41,16 @@ def print_table(table: Table, console: Console) -> None:
         justify: JustifyMethod = "right" if column.numeric else "left"
         grid.add_column(title, justify=justify, no_wrap=column.numeric, overflow="fold")
     for row in table.rows:
-        grid.add_row(
-            *(Text(plain(cell.text) + cell.mark, "bold" if cell.bold else "") for cell in row)
-        )
+        grid.add_row(*map(_cell_text, row))
     console.print(Text(plain(table.title), "bold"))
     console.print(grid)
     if table.caption:
         console.print(Text(plain(table.caption), "dim"))
+
+
+def _cell_text(cell: Cell) -> Text:
+    spread = f"±{cell.spread}" if cell.spread else ""
+    return Text(plain(cell.text) + spread + cell.mark, "bold" if cell.bold else "")
 
 
 def _summary(results: Results, entries: Sequence[Entry]) -> Table:
@@ -68,7 +71,7 @@ def _summary(results: Results, entries: Sequence[Entry]) -> Table:
         cells = [
             replace(cell, text="–")
             if cell.rank is None
-            else replace(cell, text=_compact(cell.text, spread=metric == metrics[0]))
+            else replace(cell, spread=cell.spread if metric == metrics[0] else "")
             for cell in score_cells(manifest, entries, metric, {})
         ]
         title = "Cold" if metric == "rmse_cold_item" else captions.metric_title(metric)
@@ -82,10 +85,6 @@ def _summary(results: Results, entries: Sequence[Entry]) -> Table:
         "Cold: RMSE on items with no training rating." if "rmse_cold_item" in metrics else "",
     )
     return Table("summary", manifest.name, caption, columns)
-
-
-def _compact(text: str, *, spread: bool) -> str:
-    return text.replace(" ", "") if spread else text.partition(" ± ")[0]
 
 
 def _seconds(value: float) -> str:

@@ -29,7 +29,7 @@ def block_map_pictures(results: Results) -> Iterator[Picture]:
                 "A square stands for several blocks." if coarse else "",
                 captions.setting(results.manifest),
             )
-            yield picture("block-map", caption, 1.95, partial(_draw, maps))
+            yield picture("block-map", caption, 2.1, partial(_draw, maps))
             return
 
 

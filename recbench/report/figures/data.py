@@ -1,5 +1,6 @@
 """Figures of a data set."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -20,7 +21,7 @@ _CHUNK = 2**20
 def histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Counts and bin edges. Ratings on a short scale of whole or half steps get a bin each."""
     low, high = float(values.min()), float(values.max())
-    if low == high:
+    if math.isclose(low, high, abs_tol=1e-300):  # too close for bins between them
         half = max(0.5, abs(low) / 100)
         return np.array([len(values)]), np.array([low - half, low + half])
     for step in (1, 0.5):
@@ -87,9 +88,11 @@ def density_picture(dataset: Dataset) -> Picture:
 
 
 def user_tags_picture(user: str, tags: Sequence[str], shares: Mapping[str, list[float]]) -> Picture:
-    """A pair of bars per tag: its share in the user's own items, and in the friends'."""
+    """Bars per tag: its share in the user's own items, and in the friends'."""
     draw = partial(_draw_tags, user, tags, shares)
-    return picture("user-tags", "A user's top tags.", 0.9 + 0.25 * len(tags), draw)
+    return picture(
+        "user-tags", "A user's top tags.", 0.9 + (0.1 + 0.09 * len(shares)) * len(tags), draw
+    )
 
 
 def _draw_tags(
@@ -99,18 +102,18 @@ def _draw_tags(
     height = 0.8 / len(shares)
     for number, (whose, values) in enumerate(shares.items()):
         places = np.arange(len(tags)) - 0.4 + height * (number + 0.5)
-        colour = (COLOURS[0], COLOURS[4])[number]
+        colour = (COLOURS[0], COLOURS[4], COLOURS[2])[number]
         bars = axes.barh(places, 100 * np.array(values), height, color=colour, label=whose)
         axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=6.5)
     axes.set_yticks(range(len(tags)), [shorten(tag, 20) for tag in tags])
     axes.invert_yaxis()
     axes.margins(x=0.1)
     axes.set(xlabel="Share with the tag (%)", title=f"User {shorten(user, 24)}")
-    figure.legend(loc="outside lower center", ncols=2)
+    figure.legend(loc="outside lower center", ncols=3)
 
 
 def _whole_ticks(axes: Axes, which: str) -> None:
     for name in which:
         axis = axes.xaxis if name == "x" else axes.yaxis
-        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(EngFormatter(sep=""))

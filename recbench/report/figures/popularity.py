@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from matplotlib.axes import Axes
 
 from recbench.report import captions
@@ -18,7 +16,7 @@ from recbench.report.figures.style import (
     line_style,
     stacked_pictures,
 )
-from recbench.saved.folder import TABLE_FILES, FitFolder
+from recbench.report.large_tables import prediction_batches
 from recbench.saved.results import Results
 
 _EDGES = np.array([0, 1, 2, 4, 10, 30, 100, 1000, 10_000])
@@ -61,18 +59,12 @@ def popularity_pictures(results: Results, entries: Sequence[Entry]) -> Iterator[
 def error_totals(results: Results, entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     """Squared error and number of rows per bin, read in batches: a fit may have millions."""
     squares, counts = np.zeros(len(_EDGES)), np.zeros(len(_EDGES), np.int64)
-    file = TABLE_FILES["predictions"]
     columns = ["value", "prediction", "item_ratings"]
     for fit in entry.fits:
-        folder = FitFolder(results.path / "runs" / fit.run)
-        if file not in folder.checksums:
-            continue
-        with pq.ParquetFile(pa.BufferReader(folder.read(file))) as table:
-            for batch in table.iter_batches(columns=columns, use_threads=False):
-                value, prediction, ratings = (batch[name].to_numpy() for name in columns)
-                bins = np.searchsorted(_EDGES, ratings, side="right") - 1
-                squares += np.bincount(bins, (value - prediction) ** 2, len(_EDGES))
-                counts += np.bincount(bins, minlength=len(_EDGES))
+        for value, prediction, ratings in prediction_batches(results, fit.run, columns):
+            bins = np.searchsorted(_EDGES, ratings, side="right") - 1
+            squares += np.bincount(bins, (value - prediction) ** 2, len(_EDGES))
+            counts += np.bincount(bins, minlength=len(_EDGES))
     return squares, counts
 
 

@@ -1,5 +1,6 @@
 """How figures look, and how they become bytes."""
 
+import gc
 import io
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -95,19 +96,23 @@ def _house_style() -> Iterator[None]:
 def picture(name: str, caption: str, height: float, draw: Callable[[Figure], None]) -> Picture:
     """Have `draw` fill a column-wide figure, and render it."""
     with _house_style():
-        figure = Figure((COLUMN_INCHES, height), dpi=DPI, layout="constrained")
-        canvas = FigureCanvasAgg(figure)
-        draw(figure)
-        canvas.draw()
-        png, pdf = io.BytesIO(), io.BytesIO()
-        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
-        # A palette makes the file a third of the size.
-        image = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-        image.save(png, "png", dpi=(DPI, DPI))
-        figure.set_layout_engine(None)  # the layout is settled
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        figure.clear()
-    return Picture(name, caption, png.getvalue(), pdf.getvalue())
+        png, pdf = _render(height, draw)
+    gc.collect()  # a figure is full of cycles, and its pixels would pile up
+    return Picture(name, caption, png, pdf)
+
+
+def _render(height: float, draw: Callable[[Figure], None]) -> tuple[bytes, bytes]:
+    figure = Figure((COLUMN_INCHES, height), dpi=DPI, layout="constrained")
+    canvas = FigureCanvasAgg(figure)
+    draw(figure)
+    canvas.draw()
+    png, pdf = io.BytesIO(), io.BytesIO()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+    # A palette makes the file much smaller.
+    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(DPI, DPI))
+    figure.set_layout_engine(None)  # the layout is settled
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
 
 
 def pages(name: str, panels: Sequence[T], size: int) -> Iterator[tuple[str, Sequence[T]]]:

@@ -1,0 +1,108 @@
+import shutil
+import warnings
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from recbench.report.build import write_report
+from recbench.report.entries import entries_of
+from recbench.report.figures import popularity, progress, style
+from recbench.saved.output import Output
+
+
+def report(path):
+    with Output(path) as output, warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)  # a missing glyph or a collapsed layout
+        warnings.simplefilter("error", RuntimeWarning)
+        write_report(output)
+    return contents(path)
+
+
+def contents(path):
+    files = [*path.glob("tables/*"), *path.glob("figures/*"), path / "report.html"]
+    return {file.relative_to(path).as_posix(): file.read_bytes() for file in files}
+
+
+def test_every_table_and_figure_is_written_in_every_format(reported):
+    tables = ("accuracy", "topk", "differences", "race", "ablations", "blocks", "tuning")
+    figures = ("convergence", "test-error", "error-by-item-ratings", "tuning", "block-map")
+    assert set(contents(reported)) == {
+        "report.html",
+        *(f"tables/{name}.{kind}" for name in tables for kind in ("md", "csv", "tex")),
+        *(f"figures/{name}.{kind}" for name in figures for kind in ("pdf", "png")),
+    }
+    assert [path.name for path in reported.parent.iterdir()] == ["out"]
+    with Image.open(reported / "figures/convergence.png") as image:
+        assert image.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_a_rebuild_gives_the_same_bytes_whatever_the_callers_settings(reported, tmp_path):
+    copy = shutil.copytree(reported, tmp_path / "copy")
+    shutil.rmtree(copy / "tables")
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        assert report(copy) == contents(reported)
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_stale_files_go_and_the_users_own_stay(study):
+    study.add("a", noise=None, hits=0.2).save()
+    assert "tables/topk.md" in report(study.path)
+    (study.path / "tables/mine.md").write_text("mine")
+    study.fits.clear()
+    study.add("b", status="failed").save()
+    assert set(report(study.path)) == {"tables/mine.md", "report.html"}
+
+
+def test_a_study_in_which_every_fit_failed_still_says_so(study):
+    study.add("a", status="failed").add("b", status="diverged").save()
+    page = report(study.path)["report.html"].decode()
+    assert "a: failed" in page
+    assert "b: diverged" in page
+
+
+@pytest.mark.parametrize(
+    ("trace", "status"),
+    [
+        (([0], [5]), "converged"),
+        (([0, 1], [0, 0]), "converged"),
+        (([0, 1e-7, 1e4], [1e30, 1e-30, 0]), "target"),
+        (([0, 1], [5, np.nan]), "diverged"),
+        (([0, 1, 2], [5, 1e300, np.inf]), "diverged"),
+    ],
+)
+def test_odd_traces_are_drawn_without_complaint(study, trace, status):
+    study.add("a", "als", noise=None, trace=trace, status=status).save()
+    assert status in report(study.path)["tables/race.md"].decode()
+
+
+def test_curves_of_different_machines_share_no_axes(study, monkeypatch):
+    trace = [0, 1, 2], [9, 2, 1]
+    study.add("m", "a", trace=trace).add("m", "b", trace=trace, threads=2)
+    study.add("m", "c", trace=trace, status="time-limit")
+    results = study.save()
+    monkeypatch.setattr(progress, "stacked_pictures", lambda name, caption, panels: panels)
+    panels = progress.convergence_pictures(results, entries_of(results))
+    assert [panel.names for panel in panels] == [["a", "c (time-limit)"], ["m, b"]]
+
+
+def test_errors_by_item_ratings_equal_a_plain_grouping(study):
+    results = study.add("a").save()
+    squares, counts = popularity.error_totals(results, entries_of(results)[0])
+    rows = pd.concat([tables.predictions for _, tables in study.fits.values()])
+    for number, (low, high) in enumerate([(0, 0), (1, 1), (2, 3), (4, 9), (10, 29)]):
+        group = rows[rows["item_ratings"].between(low, high)]
+        assert counts[number] == len(group)
+        assert squares[number] == pytest.approx(((group["value"] - group["prediction"]) ** 2).sum())
+    assert counts.sum() == len(rows)
+
+
+@given(st.integers(0, 60), st.integers(1, 9))
+def test_batches_lose_nothing(count, most):
+    groups = style.batches(range(count), most)
+    assert [thing for group in groups for thing in group] == list(range(count))
+    assert all(0 < len(group) <= most for group in groups)

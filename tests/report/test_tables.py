@@ -1,0 +1,171 @@
+import io
+from statistics import fmean, stdev
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recbench.evaluation.significance import compare, holm
+from recbench.report import paired
+from recbench.report.formats import to_csv
+from recbench.report.table import BETTER, TIMED_OUT, WORSE, decimals_for, embolden, spread_cell
+
+
+def cells(table, title):
+    (column,) = (column for column in table.columns if column.title == title)
+    return column.cells
+
+
+def shown(table, title, part="full_text"):
+    return [getattr(cell, part) for cell in cells(table, title)]
+
+
+def frame(table):
+    return pd.read_csv(io.BytesIO(to_csv(table)))
+
+
+def test_accuracy_is_the_mean_and_spread_over_splits(study):
+    table = study.add("a").tables()["accuracy"]
+    fits = [record for record, _ in study.fits.values()]
+    scores = [fit.scores["rmse"] for fit in fits]
+    assert shown(table, "RMSE") == [f"{fmean(scores):.3f} ± {stdev(scores):.3f}"]
+    row = frame(table).iloc[0]
+    expected = pytest.approx([fmean(scores), stdev(scores), 400], rel=1e-12)
+    assert row[["rmse", "rmse_sd", "rmse_n"]].tolist() == expected
+    assert row["rmse_cold_item_n"] == fmean(fit.scores["n_cold_item"] for fit in fits)
+    assert "rmse_cold_user" not in row
+
+
+def test_bold_and_marks_follow_each_metrics_direction(study):
+    study.add("ours", hits=0.3).add("peer", noise=0.7, hits=0.2).add("other", noise=1.4, hits=0.4)
+    tables = study.tables(reference="ours")
+    assert shown(tables["accuracy"], "RMSE", "bold") == [False, True, False]
+    assert shown(tables["accuracy"], "RMSE", "mark") == ["", BETTER, WORSE]
+    assert shown(tables["topk"], "NDCG", "bold") == [False, False, True] * 2
+    assert shown(tables["topk"], "NDCG", "mark") == ["", WORSE, BETTER] * 2
+    assert not any(shown(tables["topk"], "Popularity", "bold"))
+    verdicts = frame(tables["differences"]).set_index(["metric", "label"])["verdict"]
+    assert verdicts["rmse", "peer"] == "peer is better"
+    assert verdicts["ndcg@10", "peer"] == "ours is better"
+
+
+@pytest.mark.parametrize("held_bytes", [1, 2**30])
+def test_differences_are_from_the_first_solver_and_holm_corrected(study, monkeypatch, held_bytes):
+    monkeypatch.setattr(paired, "_HELD_BYTES", held_bytes)
+    study.add("twin").add("ours", "als").add("ours", "sgd", noise=1.01).add("worse", noise=1.3)
+    for split in study.splits:  # an exact copy, so that no test can tell them apart
+        study.fits[f"twin-{split}"][1].users = study.fits[f"ours-als-{split}"][1].users
+    table = frame(study.tables(reference="ours")["differences"]).query("metric == 'rmse'")
+
+    def users(name):
+        return [study.fits[f"{name}-{split}"][1].users for split in study.splits]
+
+    others = ("twin", "ours-sgd", "worse")
+    tests = [compare(users("ours-als"), users(name), "rmse", "root-mean") for name in others]
+    np.testing.assert_allclose(table[["difference", "low", "high", "p"]], tests)
+    np.testing.assert_allclose(table["p_holm"], holm(test.p for test in tests))
+    assert table["verdict"].tolist()[::2] == ["no clear difference", "ours (als) is better"]
+
+
+@pytest.mark.parametrize("status", ["diverged", "failed", "not run"])
+def test_one_bad_split_is_not_averaged_away(study, status):
+    study.add("ours").add("lucky", noise=0.1, on=["seed0"])
+    if status != "not run":
+        study.add("lucky", status=status, on=["seed1"])
+    table = study.tables(reference="ours")["accuracy"]
+    assert shown(table, "RMSE")[1] == f"{status} 1/2"
+    assert shown(table, "RMSE", "bold") == [True, False]
+    assert frame(table)["rmse"].isna().tolist() == [False, True]
+
+
+def test_a_timed_out_fit_is_marked_with_its_limit(study):
+    study.add("slow", on=["seed0"]).add("slow", status="time-limit", time_limit=30, on=["seed1"])
+    table = study.tables()["accuracy"]
+    assert shown(table, "Model", "mark") == [TIMED_OUT]
+    assert "time limit (30 s)" in table.caption
+    assert frame(table)["status"][0] == "converged 1/2, time-limit (30 s) 1/2"
+
+
+def test_a_reference_without_scores_is_said_to_have_none(study):
+    tables = study.add("ours", status="diverged").add("peer").tables(reference="ours")
+    assert "differences" not in tables
+    assert "the reference, ours, has no such scores" in tables["accuracy"].caption
+
+
+def test_one_user_is_too_few_to_test(study):
+    study.users = 1
+    tables = study.add("ours").add("peer", noise=0.1).tables(reference="ours")
+    assert set(shown(tables["differences"], "Verdict")) == {"too few users to test"}
+    assert shown(tables["accuracy"], "RMSE", "mark") == ["", ""]
+
+
+def test_race_measures_against_the_best_solver_of_the_same_label(study):
+    study.add("m", "fast", trace=([0, 1, 2, 4], [900, 102, 100.5, 100]), prepare_seconds=3)
+    study.add(
+        "m",
+        "slow",
+        trace=([0, 30], [900, 150]),
+        steps=0,
+        partial_pass=0.25,
+        status="time-limit",
+        prepare_seconds=3,
+        prepare_reused=True,
+    )
+    study.add("m", "wild", trace=([0, 0.01], [900, 1]), status="diverged", prepare_reused=True)
+    study.add("other", "fast", trace=([0, 5], [9, 1]))
+    table = study.tables()["race"]
+    assert shown(table, "Per pass") == ["1.33", "120", "0.0100", "5.00"]
+    assert shown(table, "Per pass", "bold") == [True, False, False, False]
+    assert shown(table, "To 1%") == ["2.00", "not reached", "–", "5.00"]
+    assert shown(table, "Gap") == ["0.00%", "50.00%", "–", "0.00%"]
+    assert shown(table, "Preparation") == ["3.00", "3.00 (reused)", "reused", "–"]
+
+
+@pytest.mark.parametrize("machine", [{"cpu": "Other CPU"}, {"threads": 8}])
+def test_times_of_different_machines_are_neither_ranked_nor_averaged(study, machine):
+    study.add("m", "a", trace=([0, 1], [9, 1])).add("m", "b", trace=([0, 4], [9, 2]), **machine)
+    study.add("n", "a", trace=([0, 1], [9, 1]), on=["seed0"])
+    study.add("n", "a", trace=([0, 7], [9, 1]), on=["seed1"], **machine)
+    table = study.tables()["race"]
+    assert shown(table, "Machine") == ["M1", "M2", "M1", "M2"]
+    assert shown(table, "Fit") == ["1.00", "4.00", "1.00", "7.00"]
+    assert not any(shown(table, "Per pass", "bold") + shown(table, "To 1%", "bold"))
+    assert shown(table, "Objective", "bold") == [True, False, False, False]
+
+
+def test_an_ablation_is_compared_with_its_full_model_under_the_same_solver(study):
+    study.add("peer", noise=3).add("full", "als", noise=2).add("full", "sgd", hits=0.3)
+    study.add("less", "sgd", noise=1.5, ablation_of="full")
+    table = frame(study.tables(reference="peer")["ablations"])
+    assert table["metric"].unique().tolist() == ["rmse", "rmse_cold_item"]
+    full, less = table.query("metric == 'rmse'").itertuples()
+    assert (full.solver, less.verdict) == ("sgd", "full (sgd) is better")
+    assert less.difference == pytest.approx(less.score - full.score)
+
+
+def test_blocks_and_tuning_show_what_was_saved(reported):
+    (store,) = pd.read_csv(reported / "tables/blocks.csv").itertuples()
+    assert (store.stored, store.skipped_empty, store.skipped_mirror) == (3, 5, 1)
+    assert store.bytes == 12_345
+    tuning = pd.read_csv(reported / "tables/tuning.csv").set_index("parameter")
+    assert tuning["chosen_seed1"].to_dict() == {"reg": 0.01, "bandwidth": float("inf")}
+    assert tuning["on_edge"].to_dict() == {"reg": 2, "bandwidth": 0}
+
+
+def test_captions_name_the_split_the_variant_and_kept_tag_rows(reported, study):
+    for path in (reported / "tables").glob("*.md"):
+        assert "random 80/20 split" in path.read_text("utf-8")
+        assert "All tag rows were kept" in path.read_text("utf-8")
+    tables = study.add("a", hits=0.2).tables(tag_rows="training")
+    assert "hits divided by k" in tables["topk"].caption
+    assert tables["accuracy"].caption.count("clipped to the training range") == 1
+    assert "tag rows" not in tables["accuracy"].caption
+
+
+@given(st.integers(-12, 12), st.lists(st.integers(100, 999), min_size=2, max_size=6))
+def test_the_best_is_bold_at_any_scale(exponent, digits):
+    values = [number * 10.0**exponent for number in digits]
+    column = embolden([spread_cell([value], decimals_for(values)) for value in values], False)
+    assert [cell.bold for cell in column] == [number == min(digits) for number in digits]
