@@ -26,7 +26,7 @@ _GENRES = np.array(
 _CIRCLE_USERS, _STYLE_ITEMS, _STYLE_TAGS, _MOODS, _TASTES = 40, 60, 30, 60, 4
 # Two items of one genre always share a tag. Moods cross genres, and this share of the tag rows
 # brings the pairs that share one to 7.6% of items². Neither depends on the size.
-_MOOD_SHARE = 0.16
+_MOOD_SHARE = 0.14
 
 
 def generate(n_users: int, n_items: int, seed: int) -> dict[str, pd.DataFrame]:

@@ -15,7 +15,7 @@ from recbench.limits import MAX_SYNTH_SCALE
 from recbench.parameters import Parameters
 
 _USERS, _ITEMS = 1892, 17632
-_BYTES_PER_USER, _BYTES_PER_ITEM = 6000, 700  # at the peak of generating and writing
+_BYTES_PER_USER, _BYTES_PER_ITEM = 8000, 1600  # at the peak of generating and writing
 
 _SOURCES: dict[str, dict[str, Any]] = {
     "ratings": {},
