@@ -130,7 +130,7 @@ class HitRate(RankingMetric):
     variant = "share of users with a hit"
 
     def per_user(self, lists: Lists) -> np.ndarray:
-        return lists.hits.any(axis=1).astype(np.float64)
+        return np.minimum(lists.hits.sum(axis=1), 1)
 
 
 class Coverage(CatalogueMetric):

@@ -1,7 +1,7 @@
 """Each user's best unseen items, selected block by block under a memory budget."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
@@ -79,8 +79,9 @@ def map_lists(
         scores[np.repeat(np.arange(len(members)), np.diff(rated.indptr)), rated.indices] = -np.inf
         items = np.full((len(members), width), -1, np.int32)
         best = np.full((len(members), width), -np.inf)
+        keys = _mix(salt + members.astype(np.uint64))
         select = _select_float32 if scores.dtype == np.float32 else _select_float64
-        if width and not select(scores, _user_keys(salt, members), items, best):
+        if width and not select(scores, keys, items, best):
             raise NonFinitePredictions("the model gave NaN or infinite ranking scores")
         return reduce(block, items, best)
 
@@ -92,15 +93,12 @@ def _scores_of(predictor: Predictor, users: np.ndarray, n_items: int) -> np.ndar
         scores = np.asarray(predictor.score_users(users))
     if scores.shape != (len(users), n_items):
         raise ValueError(f"score_users gave shape {scores.shape}, not {(len(users), n_items)}")
-    return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, "CW")
-
-
-def _user_keys(salt: np.ndarray, users: np.ndarray) -> np.ndarray:
-    return _mix(salt + users.astype(np.uint64))
+    dtype = np.float32 if scores.dtype == np.float32 else np.float64
+    return np.require(scores, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
 @register_jitable
-def _mix(x: np.ndarray) -> np.ndarray:
+def _mix(x: Any) -> Any:
     """SplitMix64's finaliser. It is one to one, so sorting by it permutes its arguments."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -151,7 +149,7 @@ def _select(scores: np.ndarray, keys: np.ndarray, items: np.ndarray, best: np.nd
                     return False
                 tie = _mix(keys[row] + np.uint64(start + n))
                 if score > kept[0] or tie > ties[0]:
-                    _replace_worst(heap, k, score, tie, np.int32(start + n))
+                    _replace_worst(heap, k, score, tie, start + n)
         for last in range(k - 1, 0, -1):
             root = kept[0], ties[0], kept_items[0]
             _replace_worst(heap, last, kept[last], ties[last], kept_items[last])

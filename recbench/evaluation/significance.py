@@ -43,7 +43,7 @@ def compare(
     frames = [
         frame
         for pair in zip(reference, other, strict=True)
-        if all(counts in frame and frame[counts].any() for frame in pair)
+        if all(counts in frame and frame[counts].to_numpy().any() for frame in pair)
         for frame in pair
     ]
     if not frames:
@@ -84,16 +84,15 @@ def _by_unit(
     frames: list[pd.DataFrame], sums: str, counts: str, rng: np.random.Generator
 ) -> np.ndarray:
     """Totals by (user or bundle of users, split, model, sum or count)."""
-    scored = [frame.loc[frame[counts] > 0, ["user", sums, counts]] for frame in frames]
-    ids = pd.concat([frame["user"].astype("string") for frame in scored], ignore_index=True)
+    ids = pd.concat([frame["user"] for frame in frames], ignore_index=True).astype("string")
     user, distinct = pd.factorize(ids, sort=True)
-    n_units = min(len(distinct), _MOST_UNITS)
-    unit = (rng.permutation(len(distinct)) % n_units)[user]
-    table = np.empty((n_units, len(frames), 2))
-    ends = np.cumsum([len(frame) for frame in scored])
-    for n, (frame, units) in enumerate(zip(scored, np.split(unit, ends[:-1]), strict=True)):
-        table[:, n, 0] = np.bincount(units, frame[sums], n_units)
-        table[:, n, 1] = np.bincount(units, frame[counts], n_units)
+    total, count = (np.concatenate([f[c].to_numpy(float) for f in frames]) for c in (sums, counts))
+    scored = np.flatnonzero(np.bincount(user, count))
+    n_units = min(len(scored), _MOST_UNITS)
+    unit = np.zeros(len(distinct), np.int64)  # a user with no score adds nothing to unit 0
+    unit[scored] = rng.permutation(len(scored)) % n_units
+    cell = unit[user] * len(frames) + np.repeat(np.arange(len(frames)), [len(f) for f in frames])
+    table = np.stack([np.bincount(cell, v, n_units * len(frames)) for v in (total, count)], axis=1)
     return table.reshape(n_units, -1, 2, 2)
 
 

@@ -1,0 +1,221 @@
+from dataclasses import replace
+from math import log2, sqrt
+
+import numpy as np
+import pytest
+import pytrec_eval
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recbench import registry
+from recbench.blocks.engine import Engine
+from recbench.data.dataset import Rows, Side
+from recbench.data.training import Training
+from recbench.errors import InputError
+from recbench.evaluation.metrics import ErrorMetric, RankingMetric
+from recbench.evaluation.scoring import NonFinitePredictions, describe_metrics, score
+from recbench.evaluation.spec import EvaluateSpec
+from recbench.saved.records import MetricRecord
+
+_ = np.nan
+# User 2 and items 3 and 4 are cold.
+TRAIN = [[1, _, _, _, _], [5, 3, 2, _, _], [_, _, _, _, _]]
+TEST = [[_, 2, _, 4, _], [_, _, _, _, 1], [3, _, _, _, 5]]
+SCORES = [[9.0, 3, 8, 7, 0], [9, 9, 9, 2, 1], [1, 4, 3, 2, -2]]
+
+
+def rows_of(table):
+    table = np.array(table, float)
+    user, item = np.nonzero(~np.isnan(table))
+    return Rows(user.astype(np.int32), item.astype(np.int32), table[user, item], table[user, item])
+
+
+def run(predictor, train=TRAIN, test=TEST, rate=True, rank=True, workers=1, memory=2**26, **table):
+    users, items = (Side(np.array([f"00{n}" for n in range(n)], object)) for n in np.shape(train))
+    with Engine(workers) as engine:
+        return score(
+            predictor,
+            Training(rows_of(train), users, items),
+            test if isinstance(test, Rows) else rows_of(test),
+            EvaluateSpec.parse(table, "[evaluate]"),
+            engine=engine,
+            seed=0,
+            memory_bytes=memory,
+            rate=rate,
+            rank=rank,
+        )
+
+
+def drawn(seed):
+    rng = np.random.default_rng(seed)
+    shape = 15, 25
+    values, side = rng.integers(1, 6, shape), rng.choice(3, shape, p=[0.1, 0.15, 0.75])
+    return rng.normal(3, 2, shape), np.where(side == 0, values, _), np.where(side == 1, values, _)
+
+
+def test_every_score_of_a_case_worked_by_hand(predictor_of):
+    # Clipped to 1..5, the errors are 1 (warm), 1 and 0 (cold item), 2 (cold user) and 4 (both).
+    # The lists are [2, 3*, 1*], [3, 4*] and [1, 2, 3], with hits starred.
+    second, third = 1 / log2(3), 1 / log2(4)
+    expected = {
+        "n_test": 5,
+        "rmse": sqrt(22 / 5),
+        "mae": 8 / 5,
+        "rmse_warm": 1,
+        "rmse_cold_item": sqrt(17 / 3),
+        "rmse_cold_user": sqrt(20 / 2),
+        "mae_warm": 1,
+        "mae_cold_item": 5 / 3,
+        "mae_cold_user": 3,
+        "n_warm": 1,
+        "n_cold_item": 3,
+        "n_cold_user": 2,
+        "precision@3": (2 / 3 + 1 / 3 + 0) / 3,
+        "recall@3": (1 + 1 + 0) / 3,
+        "ndcg@3": ((second + third) / (1 + second) + second + 0) / 3,
+        "map@3": ((1 / 2 + 2 / 3) / 2 + 1 / 2 + 0) / 3,
+        "mrr@3": (1 / 2 + 1 / 2 + 0) / 3,
+        "hit_rate@3": 2 / 3,
+        "coverage@3": 4 / 5,
+        "popularity@3": (2 / 3 + 0 + 2 / 3) / 3,
+        "n_ranked_users": 3,
+    }
+    scores = run(predictor_of(SCORES), k=[3])
+    assert list(scores.summary) == list(expected)
+    assert scores.summary == pytest.approx(expected)
+    assert {type(value) for value in scores.summary.values()} == {int, float}
+    assert scores.predictions.to_dict("list") == {
+        "user": ["000", "000", "001", "002", "002"],
+        "item": ["001", "003", "004", "000", "004"],
+        "value": [2, 4, 1, 3, 5],
+        "prediction": [3, 5, 1, 1, 1],
+        "user_ratings": [1, 1, 3, 0, 0],
+        "item_ratings": [1, 0, 0, 2, 0],
+    }
+    assert list(scores.predictions.select_dtypes("category")) == ["user", "item"]
+
+
+def test_clipping_can_be_turned_off(predictor_of):
+    assert run(predictor_of(SCORES), clip=False).summary["mae"] == pytest.approx(13 / 5)
+
+
+def test_relevance_is_judged_in_raw_units(predictor_of):
+    test = rows_of(TEST)
+    logged = replace(test, value=np.log(test.raw))
+    summary = run(predictor_of(SCORES), test=logged, k=[3], min_relevant=4).summary
+    assert (summary["n_ranked_users"], summary["precision@3"]) == (2, pytest.approx(1 / 6))
+
+
+@given(seed=st.integers(0, 10_000), k=st.integers(1, 30), least=st.sampled_from([None, 3]))
+def test_ranking_metrics_match_trec_eval(predictor_of, seed, k, least):
+    table, train, test = drawn(seed)
+    scores = run(predictor_of(table), train, test, k=[k, 40], min_relevant=least)
+    relevant = {
+        f"00{user}": {str(item): 1 for item in items}
+        for user, row in enumerate(test)
+        if len(items := np.flatnonzero(row >= (least or 0)))
+    }
+    lists = {
+        f"00{user}": {str(i): float(row[i]) for i in np.argsort(-row)[:k] if row[i] > -np.inf}
+        for user, row in enumerate(np.where(np.isnan(train), table, -np.inf))
+    }
+    names = {"precision": "P", "recall": "recall", "ndcg": "ndcg_cut", "hit_rate": "success"}
+    measures = {"recip_rank", f"map_cut.{k}", *(f"{name}.{k}" for name in names.values())}
+    theirs = pytrec_eval.RelevanceEvaluator(relevant, measures).evaluate(lists)
+    assert scores.summary["n_ranked_users"] == len(theirs)
+    for user, found in theirs.items():
+        ours, n = scores.users.set_index("user").loc[user], len(relevant[user])
+        for name, their_name in names.items():
+            assert ours[f"{name}@{k}:sum"] == pytest.approx(found[f"{their_name}_{k}"])
+        assert ours[f"mrr@{k}:sum"] == pytest.approx(found["recip_rank"])
+        # trec_eval divides by all relevant items.
+        assert ours[f"map@{k}:sum"] == pytest.approx(found[f"map_cut_{k}"] * n / min(k, n))
+
+
+@given(seed=st.integers(0, 10_000))
+def test_per_user_sums_pool_to_the_summary_whatever_the_blocks(predictor_of, seed):
+    table, train, test = drawn(seed)
+    scores = run(predictor_of(table.round()), train, test, k=[1, 5])
+    columns = describe_metrics(EvaluateSpec(k=[1, 5]))
+    scored = [column for column in scores.summary if not column.startswith("n_")]
+    assert scored == [column for column in columns if column in scores.summary]
+    for column in scored:
+        if pooling := MetricRecord(**columns[column]).pooling:
+            mean = scores.users[f"{column}:sum"].sum() / scores.users[f"{column}:count"].sum()
+            power = 0.5 if pooling == "root-mean" else 1
+            assert scores.summary[column] == pytest.approx(mean**power)
+    small_blocks = run(predictor_of(table.round()), train, test, k=[1, 5], workers=2, memory=1)
+    assert small_blocks.summary == scores.summary
+
+
+def test_what_is_not_asked_for_or_has_no_rows_is_left_out(predictor_of):
+    predictor = predictor_of(SCORES)
+    ranked = run(predictor, rate=False, k=[2])
+    assert ranked.predictions is None
+    assert list(ranked.summary)[:2] == ["n_test", "precision@2"]
+    assert list(run(predictor, rank=False, k=[2]).summary)[-1] == "n_cold_user"
+    assert run(predictor, test=np.full((3, 5), _), k=[2]).summary == {"n_test": 0}
+    none_relevant = run(predictor, rate=False, k=[2], min_relevant=9)
+    assert none_relevant.summary == {"n_test": 5, "n_ranked_users": 0}
+    warm = run(predictor, test=[[_, 2, _, _, _]]).summary
+    assert warm["n_cold_item"] == 0 and "rmse_cold_item" not in warm
+
+
+def test_an_empty_list_scores_zero_and_its_padding_is_no_hit(predictor_of):
+    # Item -1 of user 2 must not be taken for the last item of user 1, which is relevant.
+    summary = run(predictor_of(np.full((3, 5), -np.inf)), rate=False, k=[3]).summary
+    assert summary["recall@3"] == summary["coverage@3"] == 0
+    assert summary["n_ranked_users"] == 3 and "popularity@3" not in summary
+
+
+@pytest.mark.parametrize(
+    ("bad", "clip"), [(_, True), (np.inf, True), (-np.inf, True), (1e200, False)]
+)
+def test_a_non_finite_prediction_or_error_is_never_scored(predictor_of, bad, clip):
+    table = np.array(SCORES)
+    table[0, 1] = bad
+    with pytest.raises(NonFinitePredictions):
+        run(predictor_of(table), clip=clip)
+
+
+@pytest.fixture
+def plug_ins():
+    @registry.metrics.register("bias")
+    class Bias(ErrorMetric):
+        variant, higher_is_better = "prediction minus value", None
+
+        def per_row(self, value, prediction):
+            return prediction - value
+
+    @registry.metrics.register("hits")
+    class Hits(RankingMetric):
+        def per_user(self, lists):
+            return lists.hits.sum(axis=1)
+
+    registry.metrics.register("function")(len)
+    yield
+    for name in "bias", "hits", "function":
+        registry.metrics.unregister(name)
+
+
+def test_plug_in_metrics_get_every_column(predictor_of, plug_ins):
+    summary = run(predictor_of(SCORES), k=[3], metrics=["bias", "hits", "rmse"]).summary
+    assert (summary["bias"], summary["bias_cold_user"], summary["hits@3"]) == (-0.8, -3, 1)
+    record = describe_metrics(EvaluateSpec(metrics=["bias"]))["bias_warm"]
+    assert record["higher_is_better"] is None and record["variant"].startswith("prediction minus")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"metrics": ["bais"]}, "did you mean 'bias'"),
+        ({"metrics": ["hits"]}, r"add k = \[10\]"),
+        ({"metrics": ["function"]}, "must subclass"),
+        ({"k": [0]}, "k: .* 1"),
+        ({"k": [10**9]}, "k: .* 100000"),
+        ({"min_relevant": _}, "finite"),
+    ],
+)
+def test_bad_settings_are_refused(plug_ins, table, message):
+    with pytest.raises(InputError, match=message):
+        describe_metrics(EvaluateSpec.parse(table, "[evaluate]"))
