@@ -48,7 +48,7 @@ class Entry:
 
 def _status(fit: FitRecord) -> str:
     if fit.status == "time-limit" and fit.time_limit is not None:
-        return f"time-limit ({fit.time_limit:g} s)"
+        return f"time-limit ({fit.time_limit:g}s)"  # no space to wrap at
     return fit.status
 
 

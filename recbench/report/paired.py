@@ -37,7 +37,11 @@ def compare_rows(
 ) -> Comparisons:
     """Test each (base, row) pair in each column. A column is one family for Holm's correction."""
     metrics = results.manifest.metrics
-    pooled = [column for column in columns if metrics[column].pooling]
+    pooled = [
+        column
+        for column in columns
+        if metrics[column].pooling and metrics[column].higher_is_better is not None
+    ]
     found: dict[str, list[tuple[Entry, Entry, Difference]]] = {column: [] for column in columns}
     users = sum(min(results.manifest.data.users, split.n_test) for split in results.manifest.splits)
     at_once = max(1, _HELD_BYTES // max(1, users * _BYTES_PER_USER))
@@ -52,8 +56,7 @@ def compare_rows(
         higher = metrics[column].higher_is_better
         corrected = holm([difference.p for _, _, difference in family])
         for (base, row, test), p_holm in zip(family, corrected, strict=True):
-            clear = p_holm < LEVEL and higher is not None
-            better = bool(test.estimate > 0) == higher if clear else None
+            better = bool(test.estimate > 0) == higher if p_holm < LEVEL else None
             comparisons[column][row] = Comparison(
                 base, test.estimate, test.low, test.high, test.p, float(p_holm), better
             )

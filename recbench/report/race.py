@@ -133,9 +133,12 @@ def _close_cell(results: Results, row: Entry, best: Best) -> Cell:
         if trace is None:
             return Cell(data={"": None})
         lowest = best[fit.label, fit.split]
-        close = trace["seconds"][trace["objective"] <= lowest + CLOSE * abs(lowest)]
-        if len(close):
-            times.append(float(close.min()))
+        points = zip(trace["seconds"], trace["objective"], strict=True)
+        # A problem with nothing to solve ends at its optimum without a step in the trace.
+        for seconds, objective in [*points, (fit.fit_seconds, fit.objective)]:
+            if objective <= lowest + CLOSE * abs(lowest):
+                times.append(float(seconds or 0))
+                break
     if len(times) < len(row.fits):
         missed = f" {len(row.fits) - len(times)}/{len(row.fits)}" if times else ""
         return Cell(f"not reached{missed}", {"": None})

@@ -46,7 +46,10 @@ def score_cells(
     column: str,
     tests: Mapping[Entry, Comparison],
 ) -> list[Cell]:
-    decimals = decimals_for(value for entry in entries for value in entry.scores(column))
+    higher_is_better = manifest.metrics[column].higher_is_better
+    scores = [value for entry in entries for value in entry.scores(column)]
+    # Weak rows set no scale: neither a huge error nor a score near zero.
+    decimals = decimals_for([max(scores, default=0)] if higher_is_better else scores)
     cells = []
     for entry in entries:
         values = entry.scores(column)
@@ -56,7 +59,7 @@ def score_cells(
             mark = {True: BETTER, False: WORSE, None: ""}[test.better]
             cell = replace(cell, mark=mark, data={**cell.data, "_p_holm": test.p_holm})
         cells.append(cell)
-    return embolden(cells, manifest.metrics[column].higher_is_better)
+    return embolden(cells, higher_is_better)
 
 
 def accuracy_table(

@@ -63,8 +63,9 @@ def _summary(results: Results, entries: Sequence[Entry]) -> Table:
         Column("steps", "Steps", [steps_cell(entry) for entry in entries]),
     ]
     if len(set(map(machine_of, results.fits))) == 1:
-        seconds = [mean_cell(entry, lambda fit: fit.fit_seconds, _seconds) for entry in entries]
-        columns.append(Column("fit_seconds", "Fit s", seconds))
+        prepare = [mean_cell(entry, lambda fit: fit.prepare_seconds, _seconds) for entry in entries]
+        solve = [mean_cell(entry, lambda fit: fit.fit_seconds, _seconds) for entry in entries]
+        columns += [Column("prepare", "Prep s", prepare), Column("fit", "Fit s", solve)]
     metrics = headline_columns(manifest, entries)
     for metric in metrics:
         # The status says why a score is missing, and there is room for one spread only.
@@ -82,6 +83,10 @@ def _summary(results: Results, entries: Sequence[Entry]) -> Table:
     caption = captions.join(
         captions.setting(manifest),
         captions.spread(manifest),
+        "Prep counts reused work at its first cost."
+        if any(column.key == "prepare" for column in columns)
+        and any(fit.prepare_reused for fit in results.fits)
+        else "",
         "Cold: RMSE on items with no training rating." if "rmse_cold_item" in metrics else "",
     )
     return Table("summary", manifest.name, caption, columns)

@@ -50,9 +50,10 @@ def tuning_table(manifest: Manifest, fits: Sequence[FitRecord]) -> Table | None:
         f"{method} ({', '.join(labels)})" if len(methods) > 1 else method
         for method, labels in methods.items()
     )
+    varies = any(len({search.method for search in each}) > 1 for each in searches)
     caption = captions.join(
         captions.setting(manifest),
-        f"Chosen once per model and split, by {how}.",
+        f"Chosen once per model and split. Validation{' on the first split' * varies}: {how}.",
         "Trials are per split; × counts the splits that chose a value, and a range spans many"
         " values."
         if len(manifest.splits) > 1
@@ -68,6 +69,8 @@ def _chosen(searches: dict[str, TuningRecord], name: str) -> Cell:
     text = ", ".join(f"{value} ×{n}" if n > 1 else value for value, n in counts.most_common())
     if len(counts) > 5 and all(isinstance(value, int | float) for value in chosen.values()):
         text = f"{value_text(min(chosen.values()))} to {value_text(max(chosen.values()))}"
+    if len(chosen) < len(searches):
+        text += f", as set ×{len(searches) - len(chosen)}"
     data: dict[str, Value] = {
         f"_{split}": value if isinstance(value, int | float) else str(value)
         for split, value in chosen.items()

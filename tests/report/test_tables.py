@@ -85,7 +85,7 @@ def test_a_timed_out_fit_is_marked_with_its_limit(study):
     table = study.tables()["accuracy"]
     assert shown(table, "Model", "mark") == [TIMED_OUT]
     assert "time limit (30 s)" in table.caption
-    assert frame(table)["status"][0] == "converged 1/2, time-limit (30 s) 1/2"
+    assert frame(table)["status"][0] == "converged 1/2, time-limit (30s) 1/2"
 
 
 def test_a_reference_without_scores_is_said_to_have_none(study):
@@ -121,6 +121,11 @@ def test_race_measures_against_the_best_solver_of_the_same_label(study):
     assert shown(table, "To 1%") == ["2.00", "not reached", "–", "5.00"]
     assert shown(table, "Gap") == ["0.00%", "50.00%", "–", "0.00%"]
     assert shown(table, "Preparation") == ["3.00", "3.00 (reused)", "reused", "–"]
+
+
+def test_a_fit_with_nothing_to_solve_reaches_its_optimum_at_once(study):
+    table = study.add("m", "als", trace=([0], [5]), objective=0).tables()["race"]
+    assert shown(table, "To 1%") == ["0"]
 
 
 @pytest.mark.parametrize("machine", [{"cpu": "Other CPU"}, {"threads": 8}])

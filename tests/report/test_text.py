@@ -112,8 +112,9 @@ def test_a_browser_shows_the_labels_and_every_figure(reported, tmp_path):
 def test_the_terminal_fits_80_columns_and_ignores_markup(reported):
     text = printed(load_results(reported))
     assert max(map(cell_len, text.splitlines())) <= 80
-    for part in ("[bold]x|y[/bold]", "[/red] <b>", "日本語", "time-limit (30 s)", "diverged"):
+    for part in ("[bold]x|y[/bold]", "[/red] <b>", "日本語", "time-limit (30s)", "diverged"):
         assert part in text
+    assert "3.0  30.0" in text  # reused preparation is not shown as free
     assert "3 of 9 blocks stored" in text
     assert "myfm: skipped" in text
     assert "\x1b" not in text

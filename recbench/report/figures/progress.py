@@ -57,7 +57,8 @@ def error_pictures(results: Results, entries: Sequence[Entry]) -> Iterator[Pictu
 
     if "rmse" in results.manifest.metrics:
         caption = captions.join(
-            "Test error while solving; it plays no part in stopping.",
+            "Test error while solving; it plays no part in stopping. Early steps may lie above"
+            " the frame.",
             captions.variants(results.manifest, ["rmse"]),
         )
         yield from _pictures(results, entries, "test-error", caption, errors, _finish_errors)

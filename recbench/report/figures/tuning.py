@@ -80,6 +80,7 @@ def _draw_panel(axes: Axes, parameter: str, profiles: Sequence[_Profile]) -> Non
     values = sorted(values) if numbers else values
     # Short grids, words and an infinite bandwidth get evenly spaced places.
     spaced = len(values) <= 4 or not numbers or not np.isfinite(values).all()
+    spaced = spaced or (values[0] == 0 and len(values) <= _MOST_GRID_VALUES)  # 0 has no log
     place = {value: number if spaced else value for number, value in enumerate(values)}
     for profile in profiles:
         scores = profile.scores
