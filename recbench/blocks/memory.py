@@ -1,0 +1,97 @@
+"""The one place that turns a memory budget into block sizes."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from recbench.errors import InputError
+
+MIB = 2**20
+RUNTIME_BYTES = 400 * MIB  # Python, the libraries and compiled kernels, as measured on Linux
+
+_BLOCK_SIZES = (1024, 512, 256, 128)  # larger blocks are no faster, and fewer of them are empty
+_NARROWEST_PANEL = 16
+_BLOCKS_PER_TASK = 8  # inputs, output, a transposed copy and their compressed forms
+
+
+def parse_size(text: str | int) -> int:
+    """Bytes in a size such as "600M" or "1.5GiB". Units are powers of 1024."""
+    if isinstance(text, int):
+        return text
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(i?B)?\s*", text, re.IGNORECASE)
+    if match is None:
+        raise InputError(f"{text!r} is not a size; write it like 600M or 2G")
+    return int(float(match[1]) * 1024 ** ("KMGT".index(match[2].upper()) + 1))
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if size >= 10 or unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def default_budget() -> int:
+    """Half of the memory that is available, within a container's limit if there is one."""
+    available = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no such file, or it says "max"
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return available // 2
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """Sizes follow from the budget and the data alone, so the same command cuts the same blocks."""
+
+    budget: int
+    workers: int = 1
+    held: int = 0  # bytes of data and factors that stay in memory beside the blocks
+    fixed_block: int | None = None
+
+    @property
+    def spare(self) -> int:
+        """Bytes that all tasks together may use."""
+        return self.budget - RUNTIME_BYTES - self.held
+
+    @property
+    def block(self) -> int:
+        """The side of a square block. Blocks take at most half of a task's share."""
+        if self.fixed_block is not None:
+            return self.fixed_block
+        fitting = (b for b in _BLOCK_SIZES if 2 * _block_bytes(b) * self.workers <= self.spare)
+        return next(fitting, _BLOCK_SIZES[-1])
+
+    def panel_width(self, rows: int, block: int) -> int:
+        """Columns that a task takes at once from two matrices with `rows` rows; divides `block`."""
+        room = self.spare // self.workers - _block_bytes(block)
+        widths = [w for w in range(block, 0, -1) if block % w == 0]
+        allowed = [w for w in widths if w >= min(_NARROWEST_PANEL, block)]
+        return next((w for w in allowed if _panel_bytes(rows, w) <= room), allowed[-1])
+
+    @property
+    def ranking_bytes(self) -> int:
+        """For blocks of scores. More would not be faster, and the factors need the rest."""
+        return min(max(self.spare // 4, 8 * MIB), 256 * MIB)
+
+    def smoothing_bytes(self, rows: int, columns: int) -> int:
+        """What all tasks hold while they build a rows × columns matrix in panels."""
+        block = min(self.block, max(rows, columns))
+        width = self.panel_width(rows, min(self.block, columns))
+        return self.workers * (_block_bytes(block) + _panel_bytes(rows, width))
+
+    def pass_bytes(self, rows: int, columns: int, rank: int) -> int:
+        """What all tasks hold while they multiply that matrix by factors."""
+        width = self.panel_width(rows, min(self.block, columns))
+        return self.workers * (_panel_bytes(rows, width) // 2 + 4 * 8 * rows * rank)
+
+
+def _block_bytes(block: int) -> int:
+    return _BLOCKS_PER_TASK * 4 * block * block
+
+
+def _panel_bytes(rows: int, width: int) -> int:
+    return 2 * 4 * rows * width * 5 // 4  # a quarter more for what the allocator keeps

@@ -1,0 +1,103 @@
+"""Products of a stored matrix with thin arrays. Blocks that are not stored are never touched."""
+
+from functools import partial
+
+import numpy as np
+
+from recbench.blocks.chunks import Chunks
+from recbench.blocks.shared import Shared
+from recbench.blocks.store import Store, read_block
+from recbench.blocks.workspace import Workspace
+
+Strip = tuple[int, list[int]]  # a block row or column, and its stored blocks
+_TASKS_PER_SLOT = 3  # enough to even out the load; each task returns a full-height partial sum
+
+
+def multiply_rows(
+    store: Store, right: np.ndarray, wanted: np.ndarray, workspace: Workspace
+) -> np.ndarray:
+    """The rows of M·right that the mask `wanted` picks, in float64; the others are 0."""
+    layout = store.layout
+    strips = [
+        (row, np.flatnonzero(present).tolist())
+        for row, present in enumerate(store.present)
+        if present.any() and wanted[layout.rows(row)].any()
+    ]
+    product = np.zeros((layout.shape[0], right.shape[1]))
+    with workspace.share(right=right, wanted=wanted) as shared:
+        parts = workspace.engine.map(partial(_multiply_strip, store.chunks, shared), strips)
+    for (row, _), part in zip(strips, parts, strict=True):
+        product[layout.rows(row)][wanted[layout.rows(row)]] = part
+    if layout.diagonal is not None:
+        product[wanted] += layout.diagonal * right[wanted]
+    return product
+
+
+def _multiply_strip(chunks: Chunks, shared: Shared, strip: Strip) -> np.ndarray:
+    (row, columns), layout, arrays = strip, chunks.layout, shared.load()
+    picked = np.flatnonzero(arrays["wanted"][layout.rows(row)])
+    product = np.zeros((len(picked), arrays["right"].shape[1]))
+    for column in columns:
+        rows = read_block(chunks, row, column)[picked]
+        if row == column and layout.diagonal is not None:
+            rows[np.arange(len(picked)), picked] = 0  # the caller adds the diagonal's part
+        product += rows @ arrays["right"][layout.columns(column)]
+    return product
+
+
+def both_products(
+    store: Store,
+    workspace: Workspace,
+    left: np.ndarray | None = None,
+    right: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """(Mᵀ·left as float32, M·right as float64) from one read of an unsymmetric store.
+
+    Without `right`, Mᵀ·left takes its place, which makes the second product M·Mᵀ·left. Without
+    `left`, the first product has no columns.
+    """
+    layout = store.layout
+    given = {"left": left, "right": right}
+    arrays = {name: np.asarray(a, np.float32) for name, a in given.items() if a is not None}
+    strips = [
+        (column, np.flatnonzero(present).tolist())
+        for column, present in enumerate(store.present.T)
+        if present.any()
+    ]
+    count = min(len(strips), _TASKS_PER_SLOT * workspace.engine.slots)
+    groups = [strips[start::count] for start in range(count)]
+    with workspace.share(**arrays) as shared:
+        parts = workspace.engine.map(partial(_sweep_columns, store.chunks, shared), groups)
+    widths = [array.shape[1] for array in arrays.values()]
+    transposed = np.zeros((layout.shape[1], 0 if left is None else widths[0]), np.float32)
+    straight = np.zeros((layout.shape[0], widths[-1]))
+    for pieces, partial_sum in parts:
+        straight += partial_sum
+        for column, piece in pieces.items():
+            transposed[layout.columns(column)] = piece
+    return transposed, straight
+
+
+def _sweep_columns(
+    chunks: Chunks, shared: Shared, strips: list[Strip]
+) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    layout, arrays = chunks.layout, shared.load()
+    left, right = arrays.get("left"), arrays.get("right")
+    buffers = np.empty((layout.grid[0], *layout.block_shape), np.float32)
+    straight = np.zeros((layout.shape[0], arrays.get("right", left).shape[1]))  # type: ignore[union-attr]
+    pieces = {}
+    for column, rows in strips:
+        blocks = []
+        piece = 0.0
+        for row in rows:
+            height, width = layout.extent(row, column)
+            block = chunks.read(row, column, buffers[row])[:height, :width]
+            blocks.append(block)
+            if left is not None:  # while the block is still in the processor's cache
+                piece += left[layout.rows(row)].T @ block
+        if left is not None:
+            pieces[column] = np.ascontiguousarray(np.transpose(piece))
+        factor = pieces[column] if right is None else right[layout.columns(column)]
+        for row, block in zip(reversed(rows), reversed(blocks), strict=True):
+            straight[layout.rows(row)] += block @ factor
+    return pieces, straight
