@@ -1,6 +1,6 @@
 """What makes two users, or two items, similar."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,6 +25,10 @@ class SimilarityRule:
     links: sparse.csr_array | None = None
     vectors: sparse.csr_array | None = None
     minimum: float = 0.0
+
+    def reversed(self) -> "SimilarityRule":
+        """The rule for Sᵀ, whose row b says who borrows from b."""
+        return self if self.links is None else replace(self, links=self.links.T.tocsr())
 
     def cosines(self, queries: sparse.csr_array) -> np.ndarray:
         """Dense similarity of a few binary vectors to everything, by the vectors alone."""

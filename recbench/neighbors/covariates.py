@@ -1,0 +1,54 @@
+"""The covariates between which distances are taken."""
+
+import numpy as np
+
+from recbench.blocks.products import multiply_rows
+from recbench.blocks.workspace import Workspace
+from recbench.neighbors.similarity import Similarity
+
+_QUANTILES = np.linspace(0, 1, 5)
+
+
+def own_covariates(
+    features: np.ndarray | None, owners: np.ndarray, values: np.ndarray, size: int
+) -> np.ndarray:
+    """A row per user or item, NaN for one that has nothing to derive it from."""
+    return _quantiles(owners, values, size) if features is None else _standardised(features)
+
+
+def _standardised(features: np.ndarray) -> np.ndarray:
+    known = features[~np.isnan(features).any(axis=1)]
+    if not len(known):
+        return features
+    # Equal values can have a standard deviation of 1e-17, so ask for their range.
+    spread = np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
+    return (features - known.mean(axis=0)) / spread / np.sqrt(features.shape[1])
+
+
+def _quantiles(owners: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    ordered = values[np.lexsort((values, owners))]
+    counts = np.bincount(owners, minlength=size)
+    rated = counts > 0
+    starts = (np.cumsum(counts) - counts)[rated, None]
+    place = (counts[rated, None] - 1) * _QUANTILES
+    below, above = np.floor(place).astype(np.int64), np.ceil(place).astype(np.int64)
+    low, high = ordered[starts + below], ordered[starts + above]
+    covariates = np.full((size, len(_QUANTILES)), np.nan)
+    spread = values.std() if np.ptp(values) > 0 else np.inf
+    covariates[rated] = (low + (high - low) * (place - below)) / spread
+    return covariates
+
+
+def completed(own: np.ndarray, similarity: Similarity, workspace: Workspace) -> np.ndarray:
+    """Covariates in store order, the missing ones borrowed from neighbours that have them."""
+    covariates = own[similarity.order]
+    missing = np.isnan(covariates).any(axis=1)
+    if missing.all():
+        return np.zeros_like(covariates)
+    if missing.any():
+        lenders = np.column_stack([covariates, np.ones(len(covariates))])
+        lenders[missing] = 0
+        sums = multiply_rows(similarity.store, lenders, missing, workspace)[missing]
+        sums[sums[:, -1] == 0] = lenders.sum(axis=0)
+        covariates[missing] = sums[:, :-1] / sums[:, -1:]
+    return covariates

@@ -1,0 +1,75 @@
+"""The order in which a similarity store keeps its rows, and the blocks that it must compute."""
+
+import numpy as np
+from scipy import sparse
+
+from recbench.neighbors.rule import SimilarityRule, cutoff
+
+
+def telling_features(rule: SimilarityRule) -> sparse.csr_array:
+    """The part of each vector in which it must meet another for their cosine to count.
+
+    A cosine of t or more needs t²·n of a vector's n features to be shared. With all features
+    ranked from rare to common, two such vectors therefore share one of the first n − ⌈t²·n⌉ + 1
+    of each. Columns are in that ranking. Features that only one vector has are left out.
+    """
+    if rule.vectors is None:
+        return sparse.csr_array((rule.size, 1), dtype=np.float32)
+    vectors = rule.vectors
+    frequency = np.bincount(vectors.indices, minlength=vectors.shape[1])
+    rarity = np.argsort(np.argsort(frequency, kind="stable")).astype(vectors.indices.dtype)
+    ranked = sparse.csr_array(
+        (np.ones(vectors.nnz, np.float32), rarity[vectors.indices], vectors.indptr.copy()),
+        shape=vectors.shape,
+    )
+    if rule.minimum > 0:
+        ranked.sort_indices()
+        sizes = np.diff(ranked.indptr)
+        kept = sizes - np.ceil(cutoff(rule.minimum) ** 2 * sizes) + 1
+        place = np.arange(ranked.nnz) - np.repeat(ranked.indptr[:-1], sizes)
+        ranked.data[place >= np.repeat(kept, sizes)] = 0
+    holders = np.bincount(ranked.indices, ranked.data, minlength=ranked.shape[1])
+    ranked.data[holders[ranked.indices] < 2] = 0
+    ranked.eliminate_zeros()
+    return ranked
+
+
+def store_order(rule: SimilarityRule, telling: sparse.csr_array) -> np.ndarray:
+    """Row numbers in store order: those that can have a neighbour first, the others last.
+
+    Under a threshold, vectors of like size come together, since a cosine is at most the root of
+    the ratio of two sizes, and among those the ones with the same commonest telling feature.
+    """
+    has_telling = np.diff(telling.indptr) > 0
+    connected = has_telling.copy()
+    if rule.links is not None:
+        connected[np.concatenate(rule.links.nonzero())] = True
+    if rule.minimum == 0 or rule.vectors is None:
+        return np.argsort(~connected, kind="stable")
+    commonest = np.zeros(rule.size, np.int64)
+    commonest[has_telling] = telling.indices[telling.indptr[1:][has_telling] - 1]
+    return np.lexsort((commonest, np.diff(rule.vectors.indptr), ~connected))
+
+
+def candidate_blocks(
+    rule: SimilarityRule, telling: sparse.csr_array, order: np.ndarray, block: int
+) -> np.ndarray:
+    """Which blocks may hold a non-zero off the diagonal: exactly those that do, at threshold 0."""
+    count = -(-rule.size // block)
+    membership = sparse.csr_array(
+        (np.ones(rule.size, np.float32), (np.arange(rule.size) // block, order)),
+        shape=(count, rule.size),
+    )
+    holders = membership @ telling
+    candidates = (holders @ holders.T).toarray() > 0
+    np.fill_diagonal(candidates, (holders > 1).sum(axis=1) > 0)
+    if rule.minimum > 0 and rule.vectors is not None:
+        sizes = np.diff(rule.vectors.indptr)[order].astype(float)
+        sizes[np.diff(telling.indptr)[order] == 0] = np.nan
+        starts = np.arange(0, rule.size, block)
+        least, most = np.fmin.reduceat(sizes, starts), np.fmax.reduceat(sizes, starts)
+        within_reach = most[:, None] >= cutoff(rule.minimum) ** 2 * least
+        candidates &= within_reach & within_reach.T
+    if rule.links is not None:
+        candidates |= (membership @ rule.links @ membership.T).toarray() > 0
+    return candidates

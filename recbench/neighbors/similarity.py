@@ -1,0 +1,118 @@
+"""The similarity store: cosines of binary vectors, raised to 1 where there is a link."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from recbench.blocks.chunks import Chunks
+from recbench.blocks.layout import Layout, Position
+from recbench.blocks.shared import Shared
+from recbench.blocks.store import Filled, Store
+from recbench.blocks.workspace import Workspace
+from recbench.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.neighbors.order import candidate_blocks, store_order, telling_features
+from recbench.neighbors.rule import SimilarityRule, cutoff
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    store: Store
+    order: np.ndarray  # the user or item at each position of the store
+
+
+def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> Similarity:
+    telling = telling_features(rule)
+    order = store_order(rule, telling)
+    block = min(workspace.plan.block, rule.size)
+    symmetric = rule.links is None or (rule.links != rule.links.T).nnz == 0
+    layout = Layout((rule.size, rule.size), (block, block), symmetric, fill=0.0, diagonal=1.0)
+
+    def fill(chunks: Chunks) -> Filled:
+        candidates = candidate_blocks(rule, telling, order, block)
+        positions = np.argwhere(np.triu(candidates) if symmetric else candidates).tolist()
+        nothing = sparse.csr_array((rule.size, 1))
+        vectors = nothing if rule.vectors is None else rule.vectors[order]
+        links = nothing if rule.links is None else rule.links[order][:, order]
+        with workspace.share(
+            starts=vectors.indptr.astype(np.int64),
+            features=vectors.indices.astype(np.int32),
+            link_starts=links.indptr.astype(np.int64),
+            linked=links.indices.astype(np.int32),
+        ) as shared:
+            task = partial(_write_block, chunks, shared, vectors.shape[1], cutoff(rule.minimum))
+            results = workspace.engine.map(task, positions)
+        sizes = {(r, c): size for (r, c), (size, _) in zip(positions, results, strict=True) if size}
+        mirrored = [2 if symmetric and row != column else 1 for row, column in positions]
+        entries = sum(n * times for (_, n), times in zip(results, mirrored, strict=True))
+        return Filled(sizes, {"entries": entries, "blocks_computed": len(positions)})
+
+    return Similarity(workspace.store(f"{side}-similarity", rule, layout, fill), order)
+
+
+def _write_block(
+    chunks: Chunks, shared: Shared, n_features: int, minimum: float, position: Position
+) -> tuple[int, int]:
+    """The bytes written, 0 for a block that turns out empty, and its number of non-zeros."""
+    arrays, block = shared.load(), chunks.empty()
+    rows, columns = chunks.layout.rows(position[0]), chunks.layout.columns(position[1])
+    entries = _similarities(
+        arrays["starts"], arrays["features"], n_features, arrays["link_starts"], arrays["linked"],
+        rows.start, rows.stop, columns.start, columns.stop, minimum, block,
+    )  # fmt: skip
+    return (chunks.write(*position, block) if entries else 0), entries
+
+
+@kernel(
+    reads("int64"), reads("int32"), INT, reads("int64"), reads("int32"),
+    INT, INT, INT, INT, FLOAT, writes("float32", 2), exact=True,
+)  # fmt: skip
+def _similarities(
+    starts: np.ndarray,
+    features: np.ndarray,
+    n_features: int,
+    link_starts: np.ndarray,
+    linked: np.ndarray,
+    top: int,
+    bottom: int,
+    left: int,
+    right: int,
+    minimum: float,
+    out: np.ndarray,
+) -> int:
+    """Fill a block, leaving the matrix's diagonal at 0, and count its non-zeros."""
+    # Index the block's columns by feature, so that work is done only where a feature is shared.
+    first = np.zeros(n_features + 2, np.uint32)
+    for entry in range(starts[left], starts[right]):
+        first[features[entry] + 2] += 1
+    for feature in range(n_features):
+        first[feature + 2] += first[feature + 1]
+    holders = np.empty(starts[right] - starts[left], np.uint32)
+    column_scale = np.zeros(out.shape[1])
+    for b in range(left, right):
+        column_scale[b - left] = 1 / np.sqrt(max(starts[b + 1] - starts[b], 1))
+        for entry in range(starts[b], starts[b + 1]):
+            holders[first[features[entry] + 1]] = b - left
+            first[features[entry] + 1] += 1
+
+    out[bottom - top :] = 0
+    entries = 0
+    for a in range(top, bottom):
+        row = out[a - top]
+        row[:] = 0
+        for entry in range(starts[a], starts[a + 1]):
+            for column in holders[first[features[entry]] : first[features[entry] + 1]]:
+                row[column] += np.float32(1)
+        scale = 1 / np.sqrt(max(starts[a + 1] - starts[a], 1))
+        for j in range(len(row)):
+            cosine = row[j] * (scale * column_scale[j])
+            row[j] = cosine if cosine >= minimum else 0.0
+        for b in linked[link_starts[a] : link_starts[a + 1]]:
+            if left <= b < right:
+                row[b - left] = 1
+        if left <= a < right:
+            row[a - left] = 0
+        for j in range(len(row)):
+            entries += row[j] != 0
+    return entries

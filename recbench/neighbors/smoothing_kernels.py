@@ -1,0 +1,100 @@
+"""The inner loops of smoothing. `sums[u, 0]` is a numerator and `sums[u, 1]` its denominator."""
+
+import numpy as np
+
+from recbench.compiled import FLOAT, INT, kernel, reads, writes
+
+NO_EVIDENCE = 1e-30  # a smaller denominator is made of float32 underflow
+
+
+@kernel(
+    reads("int32"), reads("int32"), reads("float32"), reads("float32", 2), INT, writes("float32", 3)
+)
+def spread(
+    user: np.ndarray,
+    item: np.ndarray,
+    value: np.ndarray,
+    weights: np.ndarray,
+    offset: int,
+    sums: np.ndarray,
+) -> None:
+    """Add each rating to its user's row, by the weights that its item has for the panel's items."""
+    width = sums.shape[2]
+    n = 0
+    while n < len(user):
+        numerator, denominator = sums[user[n], 0], sums[user[n], 1]
+        a, x = weights[item[n], offset : offset + width], value[n]
+        if n + 1 < len(user) and user[n + 1] == user[n]:
+            # Two ratings at once halve the stores, which are the bottleneck.
+            b, y = weights[item[n + 1], offset : offset + width], value[n + 1]
+            for j in range(width):
+                first, second = a[j], b[j]
+                numerator[j] += x * first + y * second
+                denominator[j] += first + second
+            n += 2
+        else:
+            for j in range(width):
+                first = a[j]
+                numerator[j] += x * first
+                denominator[j] += first
+            n += 1
+
+
+@kernel(reads("int64"), reads("int32"), reads("float32"), reads("float32", 2), writes("float32", 2))
+def add_neighbours(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    panel: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out += (rows of a sparse matrix) · panel."""
+    for u in range(len(out)):
+        row = out[u]
+        for entry in range(starts[u], starts[u + 1]):
+            weight, other = weights[entry], panel[neighbours[entry]]
+            for j in range(len(row)):
+                row[j] += weight * other[j]
+
+
+@kernel(
+    reads("float32", 3),
+    FLOAT,
+    reads("float64", 2),
+    reads("float64", 2),
+    FLOAT,
+    writes("float32", 2),
+)
+def divide(
+    sums: np.ndarray,
+    scale: float,
+    user_prior: np.ndarray,
+    item_prior: np.ndarray,
+    shrinkage: float,
+    out: np.ndarray,
+) -> tuple[float, float]:
+    """Fill a padded block of y. Returns its sum of squares and its largest magnitude."""
+    energy = 0.0
+    largest_bits = np.int32(0)  # non-negative floats order as their bits do, and this vectorises
+    width = item_prior.shape[1]
+    priors = np.empty(width)
+    out[len(sums) :] = 0
+    for u in range(len(sums)):
+        numerator, denominator, row = sums[u, 0], sums[u, 1], out[u]
+        row[width:] = 0
+        priors[:] = 0
+        for k in range(len(item_prior)):
+            of_user, of_items = user_prior[u, k], item_prior[k]
+            for j in range(width):
+                priors[j] += of_user * of_items[j]
+        for j in range(width):
+            prior = priors[j]
+            total = denominator[j] + shrinkage
+            mean = (scale * numerator[j] + shrinkage * prior) / total
+            row[j] = mean if total >= NO_EVIDENCE else prior
+        for j in range(width):
+            energy += np.float64(row[j]) * np.float64(row[j])
+        bits = row.view(np.int32)
+        for j in range(width):
+            largest_bits = max(largest_bits, np.int32(bits[j] & 0x7FFFFFFF))
+    return energy, float(np.int32(largest_bits).view(np.float32))
