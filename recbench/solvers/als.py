@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.linalg import balancing, gram, power, rebalanced, times
+from recbench.solvers.observed import ObservedProblem, RowCells
+from recbench.solvers.problem import Problem
+from recbench.solvers.ridge_rows import solve_rows
+from recbench.solvers.solver import Progress, Solver
+
+_FLOAT32_NOISE = 1e-12  # in a Gram matrix of float32 products, relative to its largest eigenvalue
+
+
+class ALS(Solver):
+    """Alternating least squares: all items, then all users, then the least penalty for P·Qᵀ."""
+
+    factor_copies: ClassVar[float] = 3.5
+
+    def steps(
+        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+    ) -> Iterator[Progress]:
+        if isinstance(problem, DenseProblem):
+            return _dense_steps(problem, user_factors)
+        assert isinstance(problem, ObservedProblem)
+        return _observed_steps(problem, user_factors)
+
+
+def _observed_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
+    while True:
+        item_factors = _best_rows(problem, problem.by_item, problem.item_penalty, user_factors)
+        user_factors = _best_rows(problem, problem.by_user, problem.user_penalty, item_factors)
+        user_factors, item_factors = rebalanced(problem, user_factors, item_factors)
+        yield Progress(user_factors, item_factors)
+
+
+def _best_rows(
+    problem: ObservedProblem, cells: RowCells, ridge: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    engine, rank = problem.engine, other.shape[1]
+    if problem.background:
+        # The unobserved cells and the penalty add one matrix to every row's system. In the basis
+        # that turns it into the identity, a row is a plain ridge regression on its own cells.
+        shared = problem.background * gram(other, engine) + problem.reg * np.eye(rank)
+        basis = power(shared, -0.5)
+        other, ridge = times(other, basis, engine), np.ones(len(ridge))
+    rows = np.empty((len(ridge), rank))
+    weights = problem.weight - problem.background, problem.weight
+    arguments = cells.starts, cells.columns, cells.values, other, ridge, *weights
+    cells.map(engine, rank * rank / 8, lambda *span: solve_rows(*arguments, *span, rows))
+    return times(rows, basis, engine) if problem.background else rows
+
+
+def _dense_steps(problem: DenseProblem, user_factors: np.ndarray) -> Iterator[Progress]:
+    """One read of y per step: a panel gives its items' factors, and at once their part of y·Q."""
+    engine = problem.engine
+    ridge = problem.reg * np.eye(user_factors.shape[1])
+    is_first = True
+    while True:
+        left = user_factors @ power(gram(user_factors, engine) + ridge, -1)
+        item_factors, y_times_items = problem.products(left)
+        item_gram = gram(item_factors, engine)
+        if is_first:
+            # From random factors every column of Q leans along y's first singular vector, and
+            # float32 would lose the rest in y·Q. Separate the columns and multiply again.
+            item_factors = times(item_factors, np.linalg.eigh(item_gram)[1], engine)
+            y_times_items = problem.products(right=item_factors)[1]
+            item_gram, is_first = gram(item_factors, engine), False
+        user_factors = y_times_items @ power(item_gram + ridge, -1, _FLOAT32_NOISE)
+        user_gram = gram(user_factors, engine)
+        loss = problem.loss_from(user_factors, y_times_items, user_gram, item_gram)
+        user_turn, item_turn = balancing(user_gram, item_gram)
+        user_factors = user_factors @ user_turn
+        item_factors = times(item_factors, item_turn, engine)
+        yield Progress(user_factors, item_factors, loss)

@@ -1,0 +1,70 @@
+"""Algebra on tall factors through their rank × rank Gram matrices."""
+
+import numpy as np
+
+from recbench.blocks.engine import Engine
+from recbench.solvers.problem import Factors, Problem
+
+_NEGLIGIBLE = 1e-13  # an eigenvalue of a float64 Gram matrix this far under the largest is noise
+_CELLS_PER_PIECE = 1 << 18
+
+
+def _pieces(tall: np.ndarray) -> list[slice]:
+    rows = max(1, _CELLS_PER_PIECE // max(1, tall.shape[1]))
+    return [slice(start, start + rows) for start in range(0, len(tall), rows)]
+
+
+def gram(tall: np.ndarray, engine: Engine, weights: np.ndarray | None = None) -> np.ndarray:
+    """tallᵀ·diag(weights)·tall in float64, with no full-size temporary."""
+
+    def of_pieces(pieces: list[slice]) -> np.ndarray:
+        total = np.zeros((tall.shape[1], tall.shape[1]))
+        for piece in pieces:
+            rows = tall[piece].astype(np.float64, copy=False)
+            if weights is not None:
+                rows = rows * np.sqrt(weights[piece, None])
+            total += rows.T @ rows
+        return total
+
+    pieces = _pieces(tall)
+    # The grouping is fixed, so that the sum's rounding does not depend on the number of workers.
+    groups = [pieces[start::8] for start in range(min(8, len(pieces)))]
+    return np.sum(engine.map_here(of_pieces, groups), axis=0)
+
+
+def times(tall: np.ndarray, small: np.ndarray, engine: Engine) -> np.ndarray:
+    """tall·small in float64."""
+    product = np.empty((len(tall), small.shape[1]))
+    engine.map_here(lambda piece: np.matmul(tall[piece], small, out=product[piece]), _pieces(tall))
+    return product
+
+
+def power(matrix: np.ndarray, exponent: float, negligible: float = _NEGLIGIBLE) -> np.ndarray:
+    """A power of a positive semi-definite matrix. Negligible directions map to 0."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > negligible * max(values[-1], 0)
+    return (vectors[:, kept] * values[kept] ** exponent) @ vectors[:, kept].T
+
+
+def balancing(user_gram: np.ndarray, item_gram: np.ndarray) -> Factors:
+    """Matrices by which to multiply P and Q so that P·Qᵀ stays and the penalty is least.
+
+    The Gram matrices are weighted by the penalties. Alternating steps alone would take thousands
+    of passes to find this balance when the penalty is small.
+    """
+    user_root, item_root = power(user_gram, 0.5), power(item_gram, 0.5)
+    left, values, right = np.linalg.svd(user_root @ item_root)
+    scale = np.zeros_like(values)
+    kept = values > _NEGLIGIBLE * values[0]
+    scale[kept] = values[kept] ** -0.5
+    return item_root @ right.T * scale, user_root @ left * scale
+
+
+def rebalanced(problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray) -> Factors:
+    engine = problem.engine
+    is_counted = problem.kind == "sparse"  # under one penalty for all, weights change nothing
+    user_turn, item_turn = balancing(
+        gram(user_factors, engine, problem.user_cells if is_counted else None),
+        gram(item_factors, engine, problem.item_cells if is_counted else None),
+    )
+    return times(user_factors, user_turn, engine), times(item_factors, item_turn, engine)

@@ -1,0 +1,89 @@
+"""Passes of single-cell gradient steps, and the learning rate between them."""
+
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from recbench.solvers.problem import Cells, Kind, Problem
+from recbench.solvers.solver import Progress, Solver
+
+
+def update_cells(
+    users: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    user_factors: np.ndarray,
+    item_factors: np.ndarray,
+    user_decay: np.ndarray,
+    item_decay: np.ndarray,
+    rate: float,
+) -> None:
+    """One gradient step per cell. `loop` runs this as it stands, and `sgd` compiles it."""
+    rank = user_factors.shape[1]
+    for n in range(len(values)):
+        p, q = user_factors[users[n]], item_factors[items[n]]
+        prediction = 0.0
+        for k in range(rank):
+            prediction += p[k] * q[k]
+        step = rate * (values[n] - prediction)
+        p_decay, q_decay = rate * user_decay[users[n]], rate * item_decay[items[n]]
+        for k in range(rank):
+            p[k] += step * q[k] - p_decay * p[k]
+            q[k] += step * p[k] - q_decay * q[k]
+
+
+class CellSolver(Solver):
+    learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Constant if given. Otherwise it grows while passes help, and halves when one does not."""
+    shuffle: bool = False
+    """Visit each block's cells in a new seeded order every pass."""
+
+    solves: ClassVar[tuple[Kind, ...]] = ("sparse", "dense")
+    factor_copies: ClassVar[float] = 3
+    update: ClassVar[Callable[..., None]]
+    cells_between_yields: ClassVar[int]
+
+    def steps(
+        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+    ) -> Iterator[Progress]:
+        generator = np.random.default_rng(seed)
+        decays = (
+            problem.user_penalty / np.maximum(problem.user_cells, 1),
+            problem.item_penalty / np.maximum(problem.item_cells, 1),
+        )
+
+        def one_pass(factors: tuple[np.ndarray, np.ndarray], rate: float) -> Iterator[Progress]:
+            done = 0
+            for block in problem.cell_blocks():
+                for cells in self._pieces(block, generator):
+                    type(self).update(*cells, *factors, *decays, rate)
+                    done += len(cells.values)
+                    if done < problem.n_cells:
+                        yield Progress(*factors, pass_done=done / problem.n_cells)
+
+        factors = user_factors, item_factors
+        while self.learning_rate is not None:
+            yield from one_pass(factors, self.learning_rate)
+            yield Progress(*factors)
+
+        rate = 0.25 / (problem.largest or 1.0)
+        loss = problem.loss(*factors)
+        objective = loss + problem.penalty(*factors)
+        while True:
+            trial = factors[0].copy(), factors[1].copy()
+            yield from one_pass(trial, rate)
+            trial_loss = problem.loss(*trial)
+            trial_objective = trial_loss + problem.penalty(*trial)
+            helped = trial_objective <= objective  # false for NaN
+            if helped:
+                factors, loss, objective = trial, trial_loss, trial_objective
+            rate *= 1.05 if helped else 0.5
+            yield Progress(*factors, loss, undone=not helped)
+
+    def _pieces(self, block: Cells, generator: np.random.Generator) -> Iterator[Cells]:
+        order = generator.permutation(len(block.values)) if self.shuffle else None
+        for start in range(0, len(block.values), self.cells_between_yields):
+            span = slice(start, start + self.cells_between_yields)
+            yield Cells(*(column[span if order is None else order[span]] for column in block))

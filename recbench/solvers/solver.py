@@ -1,0 +1,38 @@
+"""What a solver is: its settings, and a generator of steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from recbench.parameters import Parameters
+from recbench.solvers.problem import Kind, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """The factors so far. They need stay unchanged only until the solver is resumed."""
+
+    user_factors: np.ndarray
+    item_factors: np.ndarray
+    loss: float | None = None  # if the solver knows it; else the runner finds it, off the clock
+    pass_done: float = 1.0  # under 1 between the blocks of a pass, where a time limit may stop it
+    undone: bool = False  # the pass was taken back, so it says nothing about convergence
+
+
+class Solver(Parameters):
+    """Its fields are its settings. The runner owns the clock and decides when to stop."""
+
+    solves: ClassVar[tuple[Kind, ...]] = ("sparse", "dense", "implicit")
+    factor_copies: ClassVar[float] = 4
+    """How many sets of factors it holds at once, for the memory estimate."""
+
+    def steps(
+        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+    ) -> Iterator[Progress]:
+        """Yield after every step. The starting factors are the solver's to overwrite.
+
+        A solver that returns has converged.
+        """
+        raise NotImplementedError

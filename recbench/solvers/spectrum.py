@@ -1,0 +1,78 @@
+"""Leading singular values and vectors of a problem's matrix, by subspace iteration."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.linalg import gram, times
+from recbench.solvers.problem import Factors
+
+_MOST_PASSES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """y ≈ left·diag(values)·rightᵀ, where right·diag(values) = item_products·turn."""
+
+    values: np.ndarray
+    left: np.ndarray
+    item_products: np.ndarray
+    turn: np.ndarray
+
+    def optimum(self, problem: DenseProblem, rank: int) -> tuple[Factors, float]:
+        """The best factors within this subspace, and their loss."""
+        values = np.zeros(rank)
+        found = min(rank, len(self.values))
+        values[:found] = self.values[:found]
+        lowered = np.maximum(values - problem.reg, 0)
+        placed = np.eye(len(self.values), rank) * np.sqrt(lowered)
+        item_turn = self.turn @ placed / np.where(values > 0, values, 1)
+        factors = self.left @ placed, times(self.item_products, item_turn, problem.engine)
+        return factors, max(problem.energy - float(lowered @ (2 * values - lowered)), 0.0)
+
+
+def spectra(problem: DenseProblem, start: np.ndarray, seed: int) -> Iterator[Spectrum]:
+    """An ever better truncated SVD after each pass over y.
+
+    Extra columns beside `start` speed up the last of the wanted vectors.
+    """
+    extra = np.random.default_rng(seed).normal(size=(len(start), max(10, start.shape[1] // 5)))
+    basis = np.hstack([start, extra])
+    while True:
+        basis = np.linalg.qr(basis)[0]
+        item_products, next_basis = problem.products(basis)
+        squares, turn = np.linalg.eigh(gram(item_products, problem.engine))
+        values, turn = np.sqrt(np.maximum(squares[::-1], 0)), turn[:, ::-1]
+        yield Spectrum(values, basis @ turn, item_products, turn)
+        basis = next_basis @ turn
+
+
+def leading_spectrum(problem: DenseProblem, rank: int, tolerance: float) -> Spectrum:
+    """Iterate until the energy of the first `rank` values grows by less than `tolerance`."""
+    start = np.random.default_rng(0).normal(size=(problem.shape[0], rank))
+    energy = -1.0
+    for spectrum in islice(spectra(problem, start, seed=1), _MOST_PASSES):
+        previous, energy = energy, float(np.sum(spectrum.values[:rank] ** 2))
+        if energy - previous <= tolerance * energy:
+            break
+    return spectrum
+
+
+def top_singular_value(matrix: sparse.csr_array) -> float:
+    """Of a non-negative sparse matrix, for which the all-ones start cannot miss it."""
+
+    def estimates() -> Iterator[float]:
+        vector = np.ones(matrix.shape[1])
+        while True:
+            image = matrix @ (vector / np.linalg.norm(vector))
+            yield float(np.linalg.norm(image))
+            vector = matrix.T @ image
+
+    for previous, value in islice(pairwise(estimates()), _MOST_PASSES):
+        if value - previous <= 1e-4 * value:
+            break
+    return value

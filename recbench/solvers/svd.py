@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.problem import Kind, Problem
+from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.spectrum import spectra
+
+
+class SVD(Solver):
+    """The known optimum: y's truncated SVD, its singular values lowered by `reg`."""
+
+    solves: ClassVar[tuple[Kind, ...]] = ("dense",)
+
+    def steps(
+        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+    ) -> Iterator[Progress]:
+        assert isinstance(problem, DenseProblem)
+        del item_factors
+        for spectrum in spectra(problem, user_factors, seed + 1):
+            factors, loss = spectrum.optimum(problem, user_factors.shape[1])
+            yield Progress(*factors, loss)
