@@ -35,6 +35,10 @@ class Model(Parameters):
     requires: ClassVar[tuple[str, ...]] = ()
     """Modules that must be installed; without them the model is skipped."""
     tunable: ClassVar[bool] = True
+    builds_stores: ClassVar[bool] = False
+    """True for a model that smooths, so that memory and disk are estimated for it."""
+    file_fields: ClassVar[tuple[str, ...]] = ()
+    """Parameters that name files, which a study gives relative to itself."""
 
     def fit(self, train: Training, context: Context) -> Predictor:
         raise NotImplementedError

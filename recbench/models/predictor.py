@@ -1,6 +1,6 @@
 """Predictors: what a fitted model is to the rest of recbench."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,10 @@ class Predictor:
         """
         items = np.arange(self.n_items, dtype=np.int32)
         return np.stack([self.predict(np.full_like(items, user), items) for user in users])
+
+    def standalone(self) -> "Predictor":
+        """An equal predictor that needs no store, for saving."""
+        return self
 
 
 @dataclass(eq=False)
@@ -57,6 +61,14 @@ class FactorPredictor(Predictor):
     def of_factors(cls, user_factors: np.ndarray, item_factors: np.ndarray) -> Self:
         no_offsets = np.zeros(len(user_factors)), np.zeros(len(item_factors))
         return cls(0.0, *no_offsets, user_factors, item_factors)
+
+    def plus(self, user_factors: np.ndarray, item_factors: np.ndarray) -> Self:
+        """This predictor with another product of factors added to its scores."""
+        return replace(
+            self,
+            user_factors=np.hstack([self.user_factors, user_factors], dtype=user_factors.dtype),
+            item_factors=np.hstack([self.item_factors, item_factors], dtype=item_factors.dtype),
+        )
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores = self.user_offset[users].astype(np.float64)

@@ -1,0 +1,116 @@
+"""Item-based nearest neighbours: smoothing over similar items alone."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from recbench.data.training import Training
+from recbench.models.model import Context
+from recbench.models.on_base import OnBase
+from recbench.models.predictor import FactorPredictor, Predictor
+from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
+
+_CELLS_AT_ONCE = 1 << 20
+
+
+class ItemKNN(OnBase):
+    """base + Σ w·(r − base) / (Σ w + shrinkage) over the user's items, with w = S^sharpness."""
+
+    feedback: Literal["auto", "implicit"] = "auto"
+    """With "implicit", r = 1 and base = 0, which ranks by Σ w, as on implicit data."""
+    sharpness: float = Field(2.0, gt=0, allow_inf_nan=False)
+    """The power to which similarities are raised."""
+    shrinkage: float = Field(1.0, gt=0, allow_inf_nan=False)
+    """The weight of the baseline in every cell."""
+    item_similarity: Source = "auto"
+    """auto, links, tags, interactions or identity."""
+    min_similarity: float = Field(0.0, ge=0, le=1)
+    """Smaller similarities count as 0."""
+
+    builds_stores: ClassVar[bool] = True
+
+    def can_rate(self) -> bool:
+        return self.feedback != "implicit"
+
+    def similarity_rules(self, train: Training) -> tuple[SimilarityRule, SimilarityRule]:
+        for_items = item_rule(train, self.item_similarity, self.min_similarity)
+        return user_rule(train, "identity"), for_items
+
+    def fit(self, train: Training, context: Context) -> Predictor:
+        # Imported here so that opening a saved model does not load the stores' libraries.
+        from recbench.models.smoothed import StoredPredictor, neighborhood
+        from recbench.neighbors.smoothing import build_smoothed
+
+        workspace, rows = context.workspace, train.rows
+        assert workspace is not None, "this model needs a context with a workspace"
+        if train.implicit or self.feedback == "implicit":
+            base = FactorPredictor.of_offsets(0.0, *(np.zeros(n) for n in train.shape))
+            residuals = np.ones(len(rows))
+        else:
+            base = self.fit_base(train).predictor
+            residuals = rows.value - base.predict(rows.user, rows.item)
+        for_users, for_items = self.similarity_rules(train)
+        users = neighborhood("user", train, for_users, self.sharpness, inf, workspace)
+        items = neighborhood("item", train, for_items, self.sharpness, inf, workspace)
+        cells = rows.user, rows.item, residuals
+        store = build_smoothed(cells, None, users, items, self.shrinkage, workspace)
+        saved = KNNPredictor(
+            base, train.matrix(residuals), for_items, self.sharpness, self.shrinkage
+        )
+        return _FromStore(StoredPredictor(store, users, items), saved)
+
+
+@dataclass(eq=False)
+class KNNPredictor(Predictor):
+    """Computes the similarities that it needs from the rule, with no store."""
+
+    base: FactorPredictor
+    residuals: sparse.csr_array
+    rule: SimilarityRule
+    sharpness: float
+    shrinkage: float
+
+    def __post_init__(self) -> None:
+        self.n_items = self.base.n_items
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(users))
+        for user in np.unique(users):
+            pairs = users == user
+            scores[pairs] = self.score_users(np.array([user]))[0, items[pairs]]
+        return scores
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        residuals = self.residuals[users].tocsc()
+        rated = sparse.csc_array(
+            (np.ones(residuals.nnz), residuals.indices, residuals.indptr), shape=residuals.shape
+        )
+        lenders = np.flatnonzero(np.diff(residuals.indptr))
+        sums, totals = np.zeros((2, len(users), self.n_items))
+        lending = self.rule.reversed()
+        batch = _CELLS_AT_ONCE // self.n_items + 1
+        for start in range(0, len(lenders), batch):
+            items = lenders[start : start + batch]
+            weights = lending.rows(items) ** self.sharpness
+            sums += residuals[:, items] @ weights
+            totals += rated[:, items] @ weights
+        return self.base.score_users(users) + sums / (totals + self.shrinkage)
+
+
+class _FromStore(Predictor):
+    def __init__(self, corrections: Predictor, saved: KNNPredictor) -> None:
+        self._corrections, self._saved = corrections, saved
+        self.n_items = saved.n_items
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._saved.base.predict(users, items) + self._corrections.predict(users, items)
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        return self._saved.base.score_users(users) + self._corrections.score_users(users)
+
+    def standalone(self) -> Predictor:
+        return self._saved

@@ -1,0 +1,69 @@
+"""Smooth-neighbourhood SVD, after Dai, Wang, Shen and Qu, JMLR 20 (2019)."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from recbench.data.training import Training
+from recbench.limits import MAX_RANK
+from recbench.models.factor import FactorModel, Prepared
+from recbench.models.model import Context
+from recbench.models.predictor import FactorPredictor, Predictor
+from recbench.models.smoothed import SmoothedModel, SmoothedResiduals, StoredPredictor
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.problem import Kind
+from recbench.solvers.spectrum import leading_spectrum
+
+
+class SSVD(SmoothedModel, FactorModel):
+    """Fill every cell with a weighted mean of neighbouring ratings, then factorise."""
+
+    reg_ratio: float | None = Field(0.001, ge=0, allow_inf_nan=False)
+    """`reg` as a share of the smoothed matrix's top singular value."""
+
+    problem_kind: ClassVar[Kind] = "dense"
+
+    def prepare(self, train: Training, context: Context) -> Prepared:
+        smoothed = self.smooth(train, context)
+        store, workspace = smoothed.store, context.workspace
+        assert workspace is not None
+        reg = self.reg
+        if reg is None:
+            top = workspace.remember(
+                ("top singular value", store.key),
+                lambda: leading_spectrum(DenseProblem(store, 0.0, workspace), 1, 1e-3).values[0],
+            )
+            reg = float(top) * (1.0 if self.reg_ratio is None else self.reg_ratio)
+        user_positions, item_positions = smoothed.users.positions, smoothed.items.positions
+
+        def predictor(user_factors: np.ndarray, item_factors: np.ndarray) -> FactorPredictor:
+            left = user_factors.astype(np.float32)[user_positions]
+            right = item_factors.astype(np.float32)[item_positions]
+            if self.smooths_residuals:
+                return smoothed.base.predictor.plus(left, right)
+            return FactorPredictor.of_factors(left, right)
+
+        settled = {"reg": reg, "ridges": smoothed.base.ridges}
+        return Prepared(DenseProblem(store, reg, workspace), predictor, settled)
+
+
+class ResidualSSVD(SmoothedResiduals, SSVD):
+    """The baseline, plus sSVD of what it leaves."""
+
+    rank: int = Field(100, ge=0, le=MAX_RANK)
+    """Factors per user and per item; 0 predicts the baseline."""
+    reg_ratio: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """`reg` as a share of the smoothed matrix's top singular value. Searched by default."""
+
+    guarded_search: ClassVar[dict[str, list[Any]]] = {
+        "reg_ratio": [0.0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7],
+    }
+
+
+class Smoother(SmoothedModel):
+    """sSVD's smoothed matrix itself, unfactorised. It is scored, not saved."""
+
+    def fit(self, train: Training, context: Context) -> Predictor:
+        smoothed = self.smooth(train, context)
+        return StoredPredictor(smoothed.store, smoothed.users, smoothed.items)
