@@ -1,1 +1,64 @@
+"""Out-of-core benchmarks for recommender research.
+
+The public names load on first use, so that the command line starts without the numeric stack.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "api": ("describe", "export_splits", "matrices", "run", "write_report"),
+    "data.training": ("Training",),
+    "errors": ("InputError", "RunError"),
+    "evaluation.metrics": ("ErrorMetric", "RankingMetric"),
+    "models.factor": ("FactorModel", "Prepared"),
+    "models.model": ("Context", "Model"),
+    "models.predictor": ("FactorPredictor", "Predictor"),
+    "saved.model": ("load_model",),
+    "saved.results": ("load_results",),
+    "solvers.solver": ("Progress", "Solver"),
+}
+
+if TYPE_CHECKING:
+    from recbench.api import describe, export_splits, matrices, run, write_report
+    from recbench.data.training import Training
+    from recbench.errors import InputError, RunError
+    from recbench.evaluation.metrics import ErrorMetric, RankingMetric
+    from recbench.models.factor import FactorModel, Prepared
+    from recbench.models.model import Context, Model
+    from recbench.models.predictor import FactorPredictor, Predictor
+    from recbench.saved.model import load_model
+    from recbench.saved.results import load_results
+    from recbench.solvers.solver import Progress, Solver
+
+__all__ = [
+    "Context",
+    "ErrorMetric",
+    "FactorModel",
+    "FactorPredictor",
+    "InputError",
+    "Model",
+    "Predictor",
+    "Prepared",
+    "Progress",
+    "RankingMetric",
+    "RunError",
+    "Solver",
+    "Training",
+    "describe",
+    "export_splits",
+    "load_model",
+    "load_results",
+    "matrices",
+    "run",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"recbench.{home}"), name)
+    raise AttributeError(f"module 'recbench' has no attribute {name!r}")

@@ -1,0 +1,196 @@
+"""The public functions. `recbench.run` and the others in `recbench` are these."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recbench.blocks.memory import format_size
+from recbench.errors import InputError, unknown_name
+from recbench.models.factor import SOLVING_PARAMETERS
+from recbench.saved.output import Output
+from recbench.saved.results import runs_frame
+from recbench.study.fitting import SplitFitter
+from recbench.study.listener import Listener
+from recbench.study.meter import MemoryMeter, release_memory
+from recbench.study.resources import Resources
+from recbench.study.runner import check_resources, make_agenda, run_agenda, saved_fits
+from recbench.study.source import find_study
+
+if TYPE_CHECKING:
+    from dask.array import Array
+
+    from recbench.report.describe import Description
+
+StrPath = str | Path
+
+
+def run(
+    study: Any = "demo",
+    *,
+    out: StrPath | None = None,
+    data: StrPath | None = None,
+    cache: StrPath | None = None,
+    memory: str | int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    only: Sequence[str] | str = (),
+    fresh: bool = False,
+    dry_run: bool = False,
+    listener: Listener | None = None,
+) -> pd.DataFrame:
+    """Run a study and return a row per fit, as in `runs.csv`.
+
+    Parameters
+    ----------
+    study
+        A shipped name, a TOML file, a mapping of the same shape, or bare ratings: a file, a
+        DataFrame or a sparse matrix.
+    out
+        The folder for results and the report. Without one, nothing is kept.
+    dry_run
+        Fit nothing, and return the fits that a run would make.
+
+    The other parameters are the options of `recbench run`.
+    """
+    listener = listener or Listener()
+    resources = Resources.of(data, cache, memory, workers, scheduler)
+    found = find_study(study)
+    with ExitStack() as stack:
+        meter = stack.enter_context(MemoryMeter())
+        agenda = make_agenda(found, resources, [only] if isinstance(only, str) else only, listener)
+        folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
+        if dry_run:
+            done = saved_fits(agenda, folder, fresh)
+            pending = [fit for fit in agenda.chosen if fit.run not in done]
+            check_resources(agenda, pending, listener)
+            rows = [
+                (f.run, f.plan.label, f.plan.model_name, f.solver.name, f.split.name, f.plan.trials)
+                for f in pending
+            ]
+            return pd.DataFrame(
+                rows, columns=["run", "label", "model", "solver", "split", "trials"]
+            )
+        output = stack.enter_context(Output(folder))
+        output.check_free(["report.html"])
+        records = run_agenda(agenda, output, fresh, meter, listener)
+        del agenda
+        if out is not None:
+            listener.working("writing the report")
+            release_memory()
+            _write_report(output)
+        for path in output.set_aside:
+            listener.say(f"A file that had been changed was moved to {output.path / path}")
+        peak, budget = format_size(meter.peak), format_size(resources.memory)
+        listener.say(
+            f"Peak memory: {peak}, {'over' if meter.peak > resources.memory else 'of'} {budget}"
+        )
+        return runs_frame(records)
+
+
+def write_report(out: StrPath) -> None:
+    """Write the tables, figures and `report.html` again from the results saved in `out`."""
+    from recbench.saved.results import read_manifest
+
+    read_manifest(Path(out))  # before anything is created in a folder that holds no results
+    with Output(out) as output:
+        _write_report(output)
+
+
+def _write_report(output: Output) -> None:
+    from recbench.report import build  # matplotlib takes its memory only once the fits are done
+
+    build.write_report(output)
+
+
+def describe(study: Any, *, user: str | None = None, data: StrPath | None = None) -> "Description":
+    """Statistics and plots of a study's data."""
+    from recbench.report import describe as description
+
+    dataset = Resources.of(data).load(find_study(study))
+    return description.describe(dataset, None if user is None else str(user))
+
+
+def export_splits(study: Any, out: StrPath, *, data: StrPath | None = None) -> list[Path]:
+    """Write each split's rows and side data into a folder of its own under `out`."""
+    from recbench.data.export import split_files
+
+    found = find_study(study)
+    dataset = Resources.of(data).load(found)
+    splits = found.split_kind.make(dataset)
+    with Output(out) as output:
+        written = []
+        for path, content in split_files(dataset, splits):
+            output.write(path, content)
+            written.append(output.path / path)
+    return written
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """Lazy views of a model's stores. Rows and columns follow `users` and `items`."""
+
+    users: np.ndarray
+    items: np.ndarray
+    similarity: "Array"  # items × items
+    distance: "Array"  # items × items; NaN where the similarity is 0
+    user_similarity: "Array"
+    user_distance: "Array"
+    y: "Array"  # users × items
+
+
+def matrices(
+    study: Any,
+    *,
+    label: str | None = None,
+    split: str | None = None,
+    data: StrPath | None = None,
+    cache: StrPath | None = None,
+    memory: str | int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Matrices:
+    """The matrices of one run on one split, built unless the cache holds them.
+
+    By default these are the study's first run that smooths, and its first split.
+    """
+    from recbench.blocks.view import to_dask
+    from recbench.models.smoothed import SmoothedModel, distances
+
+    resources, listener = Resources.of(data, cache, memory, workers, scheduler), Listener()
+    agenda = make_agenda(find_study(study), resources, (), listener)
+    fits = [fit for fit in agenda.fits if isinstance(fit.plan.model, SmoothedModel)]
+    if not fits:
+        raise InputError("the study has no run of ssvd, ssvd-residual or smoother")
+    for what, wanted, name_of in (
+        ("label", label, lambda fit: fit.plan.label),
+        ("split", split, lambda fit: fit.split.name),
+    ):
+        if wanted is not None and wanted not in (names := {name_of(fit) for fit in fits}):
+            raise unknown_name(what, wanted, names)
+        fits = [fit for fit in fits if wanted in (None, name_of(fit))]
+    fit = fits[0]
+    check_resources(agenda, [fit], listener)
+    with resources.workspace(agenda.memory_plan) as workspace:
+        fitter = SplitFitter(
+            agenda.study, agenda.dataset, fit.split, workspace, MemoryMeter(), listener
+        )
+        only_solving = set(fit.plan.space) <= set(SOLVING_PARAMETERS)
+        model = fit.plan.model if only_solving else fitter.settle(fit.plan).model
+        assert isinstance(model, SmoothedModel)
+        smoothed = model.smooth(fitter.train, fitter.context)
+        users, items = smoothed.users.similarity, smoothed.items.similarity
+        return Matrices(
+            users=agenda.dataset.users.ids[users.order],
+            items=agenda.dataset.items.ids[items.order],
+            similarity=to_dask(items.store),
+            distance=to_dask(distances("item", fitter.train, items, workspace)),
+            user_similarity=to_dask(users.store),
+            user_distance=to_dask(distances("user", fitter.train, users, workspace)),
+            y=to_dask(smoothed.store),
+        )

@@ -1,0 +1,54 @@
+"""Arguments, progress and messages. Each command imports the numeric stack only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from recbench import __version__
+from recbench.cli import inspect, studies, use
+from recbench.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Out-of-core benchmarks of matrix factorisation and smooth-neighbourhood SVD.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    *(studies.run, studies.report, studies.describe),
+    *(use.recommend, use.similar, use.predict),
+    *(studies.split, use.check, studies.synth),
+):
+    app.command()(command)
+app.command("list")(inspect.list_registry)
+app.add_typer(inspect.cache_app, name="cache")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"recbench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A terminal that cannot show a name gets its escape code, not a crash.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (InputError, RunError, OSError, MemoryError) as error:
+        from recbench.saved.text import plain
+
+        typer.echo(f"Error: {plain(str(error) or type(error).__name__)}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,88 @@
+"""The commands that show what there is: list and cache."""
+
+from typing import Annotated, Any
+
+import typer
+
+from recbench import registry
+from recbench.cli.studies import Cache
+from recbench.errors import InputError, unknown_name
+
+_REGISTRIES = {
+    "Models": registry.models,
+    "Solvers": registry.solvers,
+    "Data sets": registry.datasets,
+    "Splits": registry.splits,
+    "Metrics": registry.metrics,
+}
+
+cache_app = typer.Typer(help="Show or clear the stores.", no_args_is_help=True)
+
+
+def list_registry(
+    name: Annotated[str | None, typer.Argument(help="Explain this one's parameters.")] = None,
+) -> None:
+    """List the models, solvers, data sets, splits, metrics and shipped studies."""
+    from recbench.study.source import shipped_studies
+
+    studies = shipped_studies()
+    if name is not None:
+        _explain(name, {key: path.read_text(encoding="utf-8") for key, path in studies.items()})
+        return
+    for heading, entries in _REGISTRIES.items():
+        typer.echo(heading)
+        for key in entries.names():
+            try:
+                summary = _summary(entries.get(key))
+            except InputError as error:
+                summary = str(error)
+            typer.echo(f"  {key:<16} {summary}")
+    typer.echo("Studies")
+    for key, path in studies.items():
+        typer.echo(f"  {key:<16} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+    typer.echo("`recbench list NAME` shows the parameters, or the study's file.")
+
+
+def _summary(entry: Any) -> str:
+    from importlib.util import find_spec
+
+    summary = (entry.__doc__ or "").strip().partition("\n")[0]
+    is_missing = any(find_spec(module) is None for module in getattr(entry, "requires", ()))
+    return f"{summary} (not installed)" if is_missing else summary
+
+
+def _explain(name: str, studies: dict[str, str]) -> None:
+    if name in studies:
+        typer.echo(studies[name], nl=False)
+        return
+    holders = [entries for entries in _REGISTRIES.values() if name in entries]
+    if not holders:
+        known = [key for entries in _REGISTRIES.values() for key in entries.names()]
+        raise unknown_name("name", name, [*known, *studies])
+    for entries in holders:
+        entry = entries.get(name)
+        typer.echo(f"{name} ({entries.kind}): {_summary(entry)}")
+        for key, field in getattr(entry, "model_fields", {}).items():
+            default = "required" if field.is_required() else field.get_default()
+            typer.echo(f"  {f'{key} = {default}':<28} {field.description or ''}")
+
+
+@cache_app.command()
+def info(cache: Cache = None) -> None:
+    """Show where the stores are and how much room they take."""
+    from recbench.blocks import cache as caches
+    from recbench.blocks.memory import format_size
+
+    folder = caches.Cache(cache)
+    files = folder.files()
+    stores = sum(name.endswith("/blocks.json") for name in files)
+    typer.echo(f"{folder.root.url}: {stores} stores, {format_size(sum(files.values()))}")
+
+
+@cache_app.command()
+def clear(cache: Cache = None) -> None:
+    """Delete the stores. Downloads, and files that recbench did not write, stay."""
+    from recbench.blocks import cache as caches
+    from recbench.blocks.memory import format_size
+
+    typer.echo(f"Freed {format_size(caches.Cache(cache).clear())}")

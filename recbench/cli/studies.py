@@ -1,0 +1,123 @@
+"""The commands that take a study: run, report, describe, split and synth."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Study = Annotated[
+    str, typer.Argument(help="A study file, a ratings file, or a name from `recbench list`.")
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(help="The folder of the named data sets. [default: $RECBENCH_DATA, or download]"),
+]
+Cache = Annotated[
+    str | None,
+    typer.Option(help="A folder or URL for the stores. [default: $RECBENCH_CACHE, or the user's]"),
+]
+
+
+def run(
+    study: Study = "demo",
+    out: Annotated[Path, typer.Option(help="The folder for results and the report.")] = Path("out"),
+    data: Data = None,
+    cache: Cache = None,
+    memory: Annotated[
+        str | None, typer.Option(help="Peak memory, such as 1G. [default: half of what is free]")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Threads. [default: all cores]")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run just this label; may be repeated.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Refit what OUT already holds.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the fits to come.")] = False,
+) -> None:
+    """Fit and score a study's models, and write its report."""
+    from recbench import api
+    from recbench.cli.progress import progress_display
+
+    with progress_display() as listener:
+        runs = api.run(
+            study, out=out, data=data, cache=cache, memory=memory, workers=workers,
+            scheduler=scheduler, only=only or (), fresh=fresh, dry_run=dry_run, listener=listener,
+        )  # fmt: skip
+    if dry_run:
+        for name, trials in zip(runs["run"], runs["trials"], strict=True):
+            typer.echo(f"{name} (tuned in {trials} trials)" if trials else name)
+        typer.echo(f"{len(runs)} fits to come")
+        return
+    _print_results(out)
+    if (runs["status"] == "failed").any():
+        raise typer.Exit(1)
+
+
+def report(out: Annotated[Path, typer.Argument(help="The output folder of a run.")]) -> None:
+    """Write the tables, figures and report.html again, with no refit."""
+    from recbench import api
+
+    api.write_report(out)
+    _print_results(out)
+
+
+def describe(
+    study: Study,
+    user: Annotated[str | None, typer.Option(help="Also describe this user's tags.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the plots.")] = Path("out"),
+    data: Data = None,
+) -> None:
+    """Print statistics of a study's data, and plot it."""
+    from recbench import api
+    from recbench.saved.output import Output
+
+    description = api.describe(study, user=user, data=data)
+    description.print(_console())
+    with Output(out) as output:
+        files = dict(description.files())
+        output.change(files)
+    typer.echo(f"Wrote {len(files)} files under {out / next(iter(files)).partition('/')[0]}")
+
+
+def split(
+    study: Study,
+    out: Annotated[Path, typer.Option(help="The folder for the splits.")],
+    data: Data = None,
+) -> None:
+    """Write a study's splits as files, for other tools."""
+    from recbench import api
+
+    written = api.export_splits(study, out, data=data)
+    for folder in dict.fromkeys(path.parent for path in written):
+        typer.echo(f"Wrote {folder}")
+
+
+def synth(
+    folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
+    scale: Annotated[float, typer.Option(help="Times Last.fm's users and items.")] = 1.0,
+    seed: int = 0,
+) -> None:
+    """Write Last.fm-shaped data, and a study that fits sSVD on it."""
+    from recbench.data.synthetic import write_synthetic
+
+    typer.echo(f"Wrote {write_synthetic(folder, scale, seed)} and its data")
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(highlight=False, emoji=False)
+
+
+def _print_results(out: Path) -> None:
+    from recbench.report.reconstruction import print_reconstructions
+    from recbench.report.terminal import print_results
+    from recbench.saved.results import load_results
+
+    results, console = load_results(out), _console()
+    print_reconstructions(results, console)
+    print_results(results, console)
+    typer.echo(f"Report: {out / 'report.html'}")

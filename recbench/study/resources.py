@@ -1,0 +1,61 @@
+"""The settings of one run that are not part of the study: where, and with how much."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dask.system import CPU_COUNT
+
+from recbench.blocks.cache import Cache
+from recbench.blocks.engine import Engine
+from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, default_budget, parse_size
+from recbench.blocks.workspace import Workspace
+from recbench.data.dataset import Dataset
+from recbench.errors import InputError
+from recbench.limits import MAX_WORKERS
+from recbench.study.estimate import held_bytes
+from recbench.study.meter import cpu_name
+from recbench.study.source import Study
+
+
+@dataclass(frozen=True)
+class Resources:
+    data: str | Path | None
+    cache: Cache
+    memory: int
+    workers: int
+    scheduler: str | None
+    flags: Sequence[str]  # those that were given and that bear on the figures
+
+    @classmethod
+    def of(
+        cls,
+        data: str | Path | None = None,
+        cache: str | Path | None = None,
+        memory: str | int | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+    ) -> Self:
+        if workers is not None and not 1 <= workers <= MAX_WORKERS:
+            raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {workers}")
+        budget = default_budget() if memory is None else parse_size(memory)
+        flags = [] if memory is None else ["--memory", f"{-(-budget // MIB)}M"]
+        flags += [] if workers is None else ["--workers", str(workers)]
+        if workers is None:  # as many as the budget can feed
+            workers = max(1, min(CPU_COUNT, (budget - RUNTIME_BYTES) // (64 * MIB)))
+        return cls(data, Cache(cache), budget, workers, scheduler, flags)
+
+    def load(self, study: Study) -> Dataset:
+        return study.load(self.data, max(self.memory, RUNTIME_BYTES), self.workers)
+
+    def memory_plan(self, study: Study, dataset: Dataset) -> MemoryPlan:
+        return MemoryPlan(self.memory, self.workers, held_bytes(dataset), study.spec.block_size)
+
+    @contextmanager
+    def workspace(self, plan: MemoryPlan) -> Iterator[Workspace]:
+        with Engine(self.workers, self.scheduler) as engine:
+            hardware = f"{cpu_name(engine)}, {engine.slots} threads"
+            with Workspace(engine, self.cache, plan, hardware) as workspace:
+                yield workspace

@@ -1,0 +1,82 @@
+"""Finds a study: a shipped name, a TOML file, a mapping, or bare ratings."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from scipy import sparse
+
+from recbench import registry
+from recbench.data.dataset import Dataset
+from recbench.data.load import load_dataset
+from recbench.data.splits import SplitKind
+from recbench.data.tables import read_toml
+from recbench.errors import InputError, unknown_name
+from recbench.study.plugins import load_plugins
+from recbench.study.spec import StudySpec
+
+_SHIPPED = Path(__file__).parent / "shipped"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    spec: StudySpec
+    name: str
+    argument: str  # what follows `recbench run` to repeat it
+    base: Path  # the folder from which its paths are taken
+    is_bare_data: bool = False
+
+    @cached_property
+    def split_kind(self) -> SplitKind:
+        table = dict(self.spec.split)
+        kind = table.pop("kind", "given" if isinstance(table.get("folds"), list) else "random")
+        return registry.splits.get(str(kind)).parse(table, f"{self.argument}: [split]")
+
+    def load(self, data_dir: str | Path | None, memory: int, workers: int) -> Dataset:
+        data_dir = data_dir or os.environ.get("RECBENCH_DATA")
+        folds = getattr(self.split_kind, "folds", None)
+        return load_dataset(
+            self.spec.data,
+            base=self.base,
+            data_dir=Path(data_dir) if data_dir else None,
+            folds=folds if isinstance(folds, list) else (),
+            memory=memory,
+            workers=workers,
+        )
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
+
+
+def find_study(source: Any) -> Study:
+    if isinstance(source, Study):
+        return source
+    if isinstance(source, Mapping) and not sparse.issparse(source):
+        return _parsed(source, "study", "study.toml", Path.cwd())
+    if not isinstance(source, str | os.PathLike):
+        spec = StudySpec.parse({"data": {"ratings": source}}, "the ratings")
+        return Study(spec, "ratings", "study.toml", Path.cwd(), is_bare_data=True)
+    path, shipped = Path(source), shipped_studies()
+    if source in shipped and not path.is_file():
+        return _parsed(read_toml(shipped[str(source)]), str(source), str(source), _SHIPPED)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a study file or a ratings file in it")
+    if not path.exists():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"{path} does not exist")
+        raise unknown_name("study", str(source), shipped)
+    base = path.absolute().parent
+    if path.suffix.lower() == ".toml":
+        return _parsed(read_toml(path), path.stem, path.name, base)
+    spec = StudySpec.parse({"data": {"ratings": path.name}}, path.name)
+    return Study(spec, path.name.partition(".")[0] or path.name, path.name, base, is_bare_data=True)
+
+
+def _parsed(table: Mapping[str, Any], name: str, argument: str, base: Path) -> Study:
+    spec = StudySpec.parse(table, argument)
+    load_plugins([base / plugin for plugin in spec.plugins])
+    return Study(spec, spec.name or name, argument, base)
