@@ -31,9 +31,9 @@ def write_report(output: Output) -> None:
         [*output.written("tables/"), *output.written("figures/")]
     )
     for table in tables:
-        files.update(table_files(table))
+        files.update(table_files(table, "tables"))
     for picture in pictures:
-        files.update(picture.files())
+        files.update(picture.files("figures"))
     files["report.html"] = render_page(results, tables, pictures)
     output.change(files)
 

@@ -19,6 +19,7 @@ from recbench.report.table import Cell, Column, Table, number_column, significan
 from recbench.report.taste import TagShare, friends_of, rows_of, top_tags
 from recbench.report.terminal import print_line, print_table
 
+FOLDER = "describe"  # apart from a study's report, which clears its own folders
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -44,10 +45,10 @@ class Description:
     def files(self) -> Iterator[tuple[str, bytes]]:
         """The relative path and content of each table and figure. Figures are drawn only now."""
         for table in self.tables:
-            yield from table_files(table)
-        yield "tables/histograms.csv", to_csv(_histogram_table(self.histograms))
-        yield from values_picture(self.histograms).files()
-        yield from density_picture(self.dataset).files()
+            yield from table_files(table, FOLDER)
+        yield f"{FOLDER}/histograms.csv", to_csv(_histogram_table(self.histograms))
+        yield from values_picture(self.histograms).files(FOLDER)
+        yield from density_picture(self.dataset).files(FOLDER)
         if self.user is not None and self.tags:
             series: dict[str, list] = {
                 "own": [tag.own for tag in self.tags],
@@ -55,7 +56,9 @@ class Description:
                 "friends, by value": [tag.friends_by_value for tag in self.tags],
             }
             shares = {whose: values for whose, values in series.items() if None not in values}
-            yield from user_tags_picture(self.user, [tag.name for tag in self.tags], shares).files()
+            yield from user_tags_picture(self.user, [tag.name for tag in self.tags], shares).files(
+                FOLDER
+            )
 
 
 def describe(dataset: Dataset, user: str | None = None) -> Description:
@@ -114,7 +117,7 @@ def _sizes_table(dataset: Dataset) -> Table:
         text_column("quantity", "Quantity", cells),
         Column("value", "Value", [*cells.values()]),
     ]
-    return Table("data-sizes", f"Sizes of {dataset.name}", "", columns)
+    return Table("sizes", f"Sizes of {dataset.name}", "", columns)
 
 
 def _side_sizes(side: Side, noun: str) -> Iterator[tuple[str, int]]:
@@ -150,7 +153,7 @@ def _distributions_table(dataset: Dataset, values: dict[str, np.ndarray]) -> Tab
         shown = [int(n) if float(n).is_integer() and abs(n) < 1e9 else float(n) for n in column]
         cells = [Cell(f"{n:,}" if isinstance(n, int) else significant(n), {"": n}) for n in shown]
         columns.append(Column(title.lower(), title, cells))
-    return Table("data-distributions", "Distributions", "", columns)
+    return Table("distributions", "Distributions", "", columns)
 
 
 def _tags_table(user: str, tags: list[TagShare], about: str) -> Table:

@@ -17,10 +17,10 @@ _SCRIPT_PREAMBLE = [
 ]
 
 
-def table_files(table: Table) -> Iterator[tuple[str, bytes]]:
-    yield f"tables/{table.name}.md", to_markdown(table).encode()
-    yield f"tables/{table.name}.csv", to_csv(table)
-    yield f"tables/{table.name}.tex", to_latex(table).encode()
+def table_files(table: Table, folder: str) -> Iterator[tuple[str, bytes]]:
+    yield f"{folder}/{table.name}.md", to_markdown(table).encode()
+    yield f"{folder}/{table.name}.csv", to_csv(table)
+    yield f"{folder}/{table.name}.tex", to_latex(table).encode()
 
 
 def to_markdown(table: Table) -> str:

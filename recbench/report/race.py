@@ -136,7 +136,7 @@ def _close_cell(results: Results, row: Entry, best: Best) -> Cell:
         points = zip(trace["seconds"], trace["objective"], strict=True)
         # A problem with nothing to solve ends at its optimum without a step in the trace.
         for seconds, objective in [*points, (fit.fit_seconds, fit.objective)]:
-            if objective <= lowest + CLOSE * abs(lowest):
+            if objective is not None and objective <= lowest + CLOSE * abs(lowest):
                 times.append(float(seconds or 0))
                 break
     if len(times) < len(row.fits):

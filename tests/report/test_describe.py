@@ -59,7 +59,7 @@ def outputs(description):
 
 def test_shares_of_a_users_tags_worked_by_hand(plays):
     text, files = outputs(describe(plays, "1"))
-    table = pd.read_csv(io.BytesIO(files["tables/user-tags.csv"]))
+    table = pd.read_csv(io.BytesIO(files["describe/user-tags.csv"]))
     assert table["tag"].tolist() == ["日本語", "'=$x$ [bold]"]
     assert table["own"].tolist() == pytest.approx([1, 1 / 3])
     assert table["friends"].tolist() == [3 / 4, 1 / 4]
@@ -67,7 +67,7 @@ def test_shares_of_a_users_tags_worked_by_hand(plays):
     assert table["everyone"].tolist() == [6 / 8, 2 / 8]
     for part in ("=$x$ [bold]", "3 ratings and 2 friends", "50.0%", "Value after log"):
         assert part in text
-    assert {f"figures/{name}.pdf" for name in ("values", "density", "user-tags")} <= set(files)
+    assert {f"describe/{name}.pdf" for name in ("values", "density", "user-tags")} <= set(files)
 
 
 def test_missing_links_or_tags_are_explained(plays):
@@ -94,7 +94,7 @@ def test_an_unknown_user_is_refused(plays):
 
 def test_one_rating_is_enough():
     _, files = outputs(describe(dataset_of([[1]])))
-    assert pd.read_csv(io.BytesIO(files["tables/histograms.csv"]))["ratings"].tolist() == [1]
+    assert pd.read_csv(io.BytesIO(files["describe/histograms.csv"]))["ratings"].tolist() == [1]
 
 
 def test_ratings_on_a_short_scale_get_a_bin_each():

@@ -59,8 +59,8 @@ def typeset(engine, preamble, body, folder):
     return (folder / "paper.log").read_text("utf-8", "replace"), text.replace(" ", "")
 
 
-def printed(results):
-    console = Console(file=io.StringIO(), width=80)
+def printed(results, width=80):
+    console = Console(file=io.StringIO(), width=width)
     print_results(results, console)
     return console.file.getvalue()
 
@@ -112,13 +112,14 @@ def test_a_browser_shows_the_labels_and_every_figure(reported, tmp_path):
 def test_the_terminal_fits_80_columns_and_ignores_markup(reported):
     text = printed(load_results(reported))
     assert max(map(cell_len, text.splitlines())) <= 80
+    assert "…" not in text  # labels wrap, and nothing is cut
+    text = printed(load_results(reported), width=120)
     for part in ("[bold]x|y[/bold]", "[/red] <b>", "日本語", "time-limit (30s)", "diverged"):
         assert part in text
     assert "3.0  30.0" in text  # reused preparation is not shown as free
     assert "3 of 9 blocks stored" in text
     assert "myfm: skipped" in text
     assert "\x1b" not in text
-    assert "…" not in text
 
 
 def test_the_terminal_shows_no_times_from_different_machines(study):

@@ -64,9 +64,9 @@ class Picture:
     png: bytes
     pdf: bytes
 
-    def files(self) -> Iterator[tuple[str, bytes]]:
-        yield f"figures/{self.name}.png", self.png
-        yield f"figures/{self.name}.pdf", self.pdf
+    def files(self, folder: str) -> Iterator[tuple[str, bytes]]:
+        yield f"{folder}/{self.name}.png", self.png
+        yield f"{folder}/{self.name}.pdf", self.pdf
 
 
 @dataclass(frozen=True)
