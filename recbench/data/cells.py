@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_EXPONENT = r"^-?\d\.\d+[eE]\+\d+$"
+_EXPONENT = r"^-?\d(\.\d+)?[eE]\+\d+$"
+_SPREADSHEET_ERROR = r"^#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)$"
 _WHOLE_WITH_POINT = r"^-?\d+\.0+$"
 _GROUP_MARKS = " \u00a0\u202f'’"
 
@@ -73,16 +74,22 @@ def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
         )
         refuse(inexact, rounded)
         return _recoded(encoded, distinct.cast(pa.int64()).cast(pa.string()))
-    text = pc.utf8_normalize(distinct.cast(pa.string()), "NFC")
+    # Ids that look alike on screen are one id: composed accents, and one kind of space.
+    text = pc.replace_substring(pc.utf8_normalize(distinct.cast(pa.string()), "NFC"), "\u00a0", " ")
+    refuse(
+        matches(text, _SPREADSHEET_ERROR), "{!r} is a spreadsheet's error; mend or remove the row"
+    )
     exponent = matches(text, _EXPONENT)
     if exponent.true_count:
         parts = pc.extract_regex(
-            pc.if_else(exponent, text, "1.0e+0"), r"\.(?P<digits>\d+)[eE]\+0*(?P<power>\d{1,9})"
+            pc.if_else(exponent, text, "1e+0"), r"\d\.?(?P<digits>\d*)[eE]\+0*(?P<power>\d{1,9})"
         )
+        # From 1E+11 on, spreadsheets write numbers with the last digits cut off.
         power = parts.field("power").cast(pa.int32())
-        lost = pc.less(pc.utf8_length(parts.field("digits")), power)
-        refuse(pc.or_(lost, pc.greater(power, 14)), rounded)
-    if pc.or_(exponent, matches(text, _WHOLE_WITH_POINT)).true_count == len(text):
+        cut = pc.less(pc.utf8_length(parts.field("digits")), power)
+        refuse(pc.and_(cut, pc.greater(power, 10)), rounded)
+    floats = pc.or_(exponent, matches(text, _WHOLE_WITH_POINT))
+    if floats.true_count == len(text):
         numbers = text.cast(pa.float64())
         too_long = pc.greater_equal(pc.abs(numbers), 2.0**53)
         refuse(pc.or_(pc.not_equal(pc.floor(numbers), numbers), too_long), rounded)
@@ -130,13 +137,12 @@ def _parse_numbers(
     unread = {mark: first_true(pc.invert(_is_number(text, mark))) for mark in marks}
     possible = [mark for mark in marks if unread[mark] is None]
     if not possible:
-        row = max(row for row in unread.values() if row is not None)
-        cell = text.slice(row, 1)
-        if any(_is_number(cell, mark)[0].as_py() for mark in ".,"):
+        worst = max(row for row in unread.values() if row is not None)
+        if any(_is_number(text.slice(worst, 1), mark)[0].as_py() for mark in ".,"):
             problem = "has another decimal mark than the rest; write all numbers one way"
         else:
             problem = "is not a number; mend the row, or name the right `columns`"
-        raise BadCell(row, f"{column[row].as_py()!r:.60} {problem}")
+        raise BadCell(worst, f"{column[worst].as_py()!r:.60} {problem}")
     if len(possible) == 2 and (row := first_true(matches(text, "[.,]"))) is not None:
         raise BadCell(
             row,

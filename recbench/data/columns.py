@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from recbench.data.headings import folded, means
+from recbench.data.headings import folded, is_known, means, names_ids
 from recbench.data.source import Source
 from recbench.data.spec import Column
 from recbench.data.times import look_like_times
 from recbench.errors import InputError, unknown_name
 
 Positions = dict[str, int]
-_MAIN_ROLES = ("user", "item", "value", "time", "tag")
 
 
 def position_of(source: Source, column: Column) -> int:
@@ -132,57 +131,55 @@ def _by_header(
     in_order = dict(zip(roles, free, strict=False))
     header = source.header
     if header is None:
-        return {role: at for role, at in in_order.items() if role != "time" or "value" not in roles}
-
-    def doubt(problem: str) -> InputError:
-        return ask_for_columns(source, problem, f"[{', '.join(roles)}]")
+        return in_order
+    example = f"[{', '.join(roles)}]"
 
     chosen: Positions = {}
     for role in roles:
-        if len(exact := [at for at in free if folded(header[at]) == role]) == 1:
+        names = (role, "id") if role == roles[0] and "name" in roles else (role,)
+        if len(exact := [at for at in free if folded(header[at]) in names]) == 1:
             chosen[role] = exact[0]
-    for role in roles:
+    for role in [role for role in roles if role not in chosen]:
         named = [at for at in free if means(header[at], role) and at not in chosen.values()]
-        if role in chosen or not named:
-            continue
-        if len(named) > 1 and in_order.get(role) not in named and role != "time":
-            raise doubt(f"several columns could be the {role}")
-        chosen[role] = in_order[role] if in_order.get(role) in named else named[0]
+        if role == roles[0] and "name" in roles:  # of "artist" and "artistID", the id
+            named = [at for at in named if names_ids(header[at])] or named
+        if in_order.get(role) in named:
+            chosen[role] = in_order[role]
+        elif len(named) > 1 and role != "time":
+            raise ask_for_columns(source, f"several columns could be the {role}", example)
+        elif named:
+            chosen[role] = named[0]
 
-    # A row number, as pandas and databases put first, is no candidate for anything.
+    # Order settles the other roles, unless the names show that it is not the usual one.
     numbered = len(free) > len(required) and (not header[0] or means(header[0], "index"))
     rest = [at for at in free if at not in chosen.values() and (at or not numbered)]
-    for role in roles:
-        if role in chosen or (role not in required and (role == "time" or not rest)):
-            continue
-        at = in_order.get(role)
-        if numbered and at == 0 and "name" in roles:  # id, name, and more about the item
-            chosen[role] = 0
-        elif (
-            len(free) == len(roles) == 2
-            and len(chosen) == 1
-            and not _other_role(header, rest, roles)
-        ):
-            chosen[role] = rest.pop()
-        elif at in rest and not numbered and not _other_role(header, [at], roles):
-            if any(in_order.get(other) != chosen[other] for other in chosen if other != "time"):
-                raise doubt(f"the header does not say which column is the {role}")
-            chosen[role] = at
-            rest.remove(at)
-        elif (
-            role in required
-            or not any(other not in required for other in chosen)
-            or role == "value"
-        ):
-            raise doubt(f"the header does not say which column is the {role}")
+    usual = not numbered and all(
+        at == in_order.get(role) for role, at in chosen.items() if role != "time"
+    )
+    for role in [role for role in roles if role not in chosen]:
+        if role not in required:
+            alternative = role != "value" and any(other not in required for other in chosen)
+            if role == "time" or not rest or alternative:
+                continue
+        only_one_left = len(free) == len(roles) == 2 and len(rest) == 1
+        at = rest[0] if only_one_left else in_order.get(role) if usual else None
+        if at is None or at not in rest or not _may_be(header[at], role, roles):
+            raise ask_for_columns(
+                source, f"the header does not say which column is the {role}", example
+            )
+        chosen[role] = at
+        rest.remove(at)
     return {role: chosen[role] for role in roles if role in chosen}
 
 
-def _other_role(header: list[str], positions: list[int], roles: list[str]) -> bool:
-    """Whether a column is named for a role that it is about to be denied."""
-    if "source" in roles:  # both ends of a link are users, or both items
-        return any(means(header[at], role) for at in positions for role in ("value", "time", "tag"))
-    others = [role for role in _MAIN_ROLES if role not in ("value", "tag") or role in roles]
-    if "name" in roles:  # "artist" or "movie" may well head the names
-        others = [role for role in others if role != "item" or roles[0] != "item"]
-    return any(means(header[at], role) for at in positions for role in others)
+def _may_be(heading: str, role: str, roles: list[str]) -> bool:
+    """Whether a column can play `role`, though its name does not say so."""
+    if role in ("value", "score", "prediction"):
+        return means(heading, "value") or not (is_known(heading) or names_ids(heading))
+    if role in ("source", "target"):  # both ends of a link are users, or both are items
+        others = {"value", "time", "tag"}
+    elif role == "name":  # "artist" or "movie" may well head the names
+        others = {"user", "item", "time"} - {roles[0]}
+    else:
+        others = {"user", "item", "time", "value"}
+    return not any(means(heading, other) for other in others)

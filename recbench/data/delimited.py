@@ -149,9 +149,16 @@ class DelimitedSource(Source):
     def _parse(self, copy: Path, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [f"c{at}" for at in range(self.width + 1)]  # the last catches a cell too many
         holds = [f"coalesce(trim({name}, ' \t'), '') <> ''" for name in names]
+        too_wide = [holds[-1]]
+        if self._quoted and self.separator in SELDOM_QUOTED:
+            # Two plain quotes, lines apart, would pass for one cell and swallow the rows between.
+            too_wide += [
+                f"coalesce(contains({name}, chr(10)) AND contains({name}, $separator), false)"
+                for name in names
+            ]
         query = (
             f"SELECT {', '.join(names[at] for at in positions)}, "
-            f"{holds[-1]} AS too_wide, c0 IS NOT DISTINCT FROM $last AS is_last "
+            f"{' OR '.join(too_wide)} AS too_wide, c0 IS NOT DISTINCT FROM $last AS is_last "
             "FROM read_csv($path, auto_detect = false, header = false, columns = $columns, "
             "delim = $separator, quote = $quote, escape = $quote, null_padding = true, "
             f"parallel = {not self._quoted}, buffer_size = {4 * _LONGEST_LINE}) "

@@ -6,11 +6,10 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.data.delimited import COMPRESSIONS
-from recbench.data.ids import examples
+from recbench.data.ids import examples, loosely
 from recbench.data.ratings import Numbering, Pairs, RatingsTable
 from recbench.data.spec import FoldSpec
 from recbench.errors import InputError
@@ -42,17 +41,13 @@ def check_ids_match(train: RatingsTable, held_out: RatingsTable) -> list[str]:
         if not pc.is_in(asked, known).true_count:
             strangers[role] = known, asked
     for role, (known, asked) in strangers.items():
-        if len(strangers) == 2 or pc.is_in(_loosely(asked), _loosely(known)).true_count:
+        if len(strangers) == 2 or pc.is_in(loosely(asked), loosely(known)).true_count:
             raise InputError(
                 f"no {role} in {held_out.source.label} ({examples(asked)}) is in "
                 f"{train.source.label} ({examples(known)}); ids are text, so check their "
                 "spelling and the order of the columns"
             )
     return [f"every {role} in {held_out.source.form} is new to training" for role in strangers]
-
-
-def _loosely(ids: pa.Array) -> pa.Array:
-    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
 
 
 def check_apart(parts: Sequence[Pairs], numbering: Numbering) -> None:

@@ -22,6 +22,7 @@ _ALIASES = {
     "prediction": "prediction predicted pred estimate est score",
     "score": "score prediction predicted pred",
     "rank": "rank position",
+    "calendar": "year month week day hour",
     "index": "id index row unnamed0",
 }
 _WORDS = {role: frozenset(words.split()) for role, words in _ALIASES.items()}
@@ -41,6 +42,11 @@ def means(heading: str, role: str) -> bool:
 def is_known(heading: str) -> bool:
     """Whether `heading` is a usual name for any role. A single letter may just be an id."""
     return len(heading) > 1 and not _forms(heading).isdisjoint(_KNOWN)
+
+
+def names_ids(heading: str) -> bool:
+    """Whether `heading` is like `session_id` or `storeId`, and not like `paid`."""
+    return bool(re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", heading))
 
 
 def _forms(heading: str) -> set[str]:

@@ -16,6 +16,7 @@ _SEPARATORS = ("\t", "::", ";", ",", "|")
 # Files with these separators are often written with no quoting at all.
 SELDOM_QUOTED = ("\t", "::", "|")
 _FIGURE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/+\-eETZ]*")
+_UNIT = re.compile(r"[-:]*|\(\D*\)|\[\D*\]")
 _MISSING = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf"})
 _SPARE_SPACES = re.compile(r'("[^"\n]*")|^ +| +(?= )', re.MULTILINE)
 
@@ -96,6 +97,12 @@ def find_layout(head: list[str], spec: FileSpec, label: str) -> Layout:
     if header is None:
         width = _usual(row.width for row in body)
         _check_not_ragged(body, width, label)
+        if spec.header is None:
+            _check_not_header(body, label)
+    elif all(_UNIT.fullmatch(cell) for cell in body[0].cells):
+        raise InputError(
+            f"{label}, line {body[0].line}: this row under the header is not data; remove it"
+        )
     else:
         width = max(header.width, min(len(header.cells), max(row.width for row in body)))
     sample = [(row.cells + [""] * width)[:width] for row in body]
@@ -175,31 +182,49 @@ def _find_header(
     figures = [
         at
         for at in range(width)
-        if 2 * sum(bool(_FIGURE.fullmatch(row.cells[at])) for row in lower) > len(lower)
+        if 2 * sum(bool(_FIGURE.fullmatch(row.cells[at])) for row in lower) >= len(lower)
     ]
+    coded = all(_has_digit(cell) for row in lower for cell in row.cells[:2])  # u17, B00X4
     best, most, full_rows = None, 0, 0
     for at, original in enumerate(rows[:_MOST_ROWS_ABOVE]):
         row, comment = _as_header(original, head, separator), _is_comment(original)
         full = row.width >= width
-        known = [bool(cell) and (is_known(cell) or folded(cell) in asked) for cell in row.cells]
         if full and figures and not comment and _holds_figures(row, figures):
             break
+        known = [bool(cell) and (is_known(cell) or folded(cell) in asked) for cell in row.cells]
         words = not any(_FIGURE.fullmatch(cell) for cell in row.cells)
         if comment:
             plausible = row.width == width and words and sum(known) >= 2
-        elif any(known):
-            # Among rows of plain text, one tag such as "movie" does not make a header.
-            fits = figures or known[0] or sum(known) >= 2
-            plausible = bool(
-                fits and (words or known[0]) and (figures or not full_rows or all(known))
-            )
+        elif figures and any(known):
+            plausible = words or known[0 if row.cells[0] else 1]  # id, 0, 1, 2
+        elif sum(known) >= 2:
+            plausible = words and (not full_rows or all(known))
         else:
+            # Among rows of plain text, one tag such as "movie" does not make a header.
+            plain = coded and not full_rows and not any(map(_has_digit, row.cells))
             gaps = any(cell.casefold() in _MISSING for cell in row.cells)
-            plausible = bool(figures and full and words and not gaps)
-        if plausible and row.filled >= 2 and sum(known) >= most:
+            plausible = bool(figures or plain) and full and words and not gaps
+        if plausible and row.filled >= 2 and (sum(known) > most or not most):
             best, most = at, sum(known)
         full_rows += full and not comment and row.filled >= 2
     return best
+
+
+def _has_digit(cell: str) -> bool:
+    return any(letter.isdigit() for letter in cell)
+
+
+def _check_not_header(body: list[Record], label: str) -> None:
+    """Stop at a first row that is as likely a header as data."""
+    first = body[0].cells
+    numbered = len(first) > 2 and first == [str(at) for at in range(len(first))]  # as pandas does
+    below = {cell for row in body[1:] for cell in row.cells}
+    named = any(is_known(cell) and cell not in below for cell in first)
+    if numbered or (named and not any(_FIGURE.fullmatch(cell) for cell in first)):
+        raise InputError(
+            f"{label}, line {body[0].line}: this row ({', '.join(first):.60}) may be a header or "
+            "data; say `header = true` or `header = false`"
+        )
 
 
 def _holds_figures(row: Record, columns: list[int]) -> bool:

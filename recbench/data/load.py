@@ -11,7 +11,7 @@ from recbench import limits, registry
 from recbench.data import filters
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.folds import check_apart, check_ids_match, fold_names, rows_of, union
-from recbench.data.ids import positions_in, sorted_ids
+from recbench.data.ids import oddities, positions_in, sorted_ids
 from recbench.data.ratings import Numbering, Pairs, merge_repeats, read_ratings, sorted_pairs
 from recbench.data.side import SideData
 from recbench.data.spec import DataSpec, FoldSpec
@@ -84,7 +84,7 @@ def _load(spec: DataSpec, folds: list[FoldSpec], reader: Reader) -> Dataset:
     item, item_ids = _renumber(pairs.key % len(numbering.items), "item", side_data)
     rows = Rows(user, item, value, pairs.value, pairs.time)
     splits = [
-        Split(name, **{part: rows_of(keys, pairs.key) for part, keys in fold.items()})
+        _split(name, {part: rows_of(keys, pairs.key) for part, keys in fold.items()})
         for name, fold in zip(fold_names(folds), fold_keys, strict=True)
     ]
     del pairs
@@ -137,9 +137,8 @@ def _read_pairs(
     pa.default_memory_pool().release_unused()
     parts = {}
     for (place, table), offset, size in zip(tables.items(), numbering.offsets, sizes, strict=True):
-        parts[place] = merge_repeats(
-            sorted_pairs(table, numbering, offset), spec.duplicates, numbering
-        )
+        parts[place] = sorted_pairs(table, numbering, offset)
+        merge_repeats(parts[place], spec.duplicates, numbering)
         if repeats := size - len(parts[place]):
             how = "the same value" if spec.duplicates == "error" else f"kept: {spec.duplicates}"
             table.notes.append(f"{repeats:,} rows merged into another of their pair ({how})")
@@ -147,6 +146,7 @@ def _read_pairs(
             notes += table.notes
     if folds and spec.ratings is not None:
         notes.append(f"official folds: {', '.join(fold_names(folds))}")
+    notes += oddities(numbering.users, "user") + oddities(numbering.items, "item")
     fold_keys = []
     for number in range(len(folds)):
         own = {part: pairs for (fold, part), pairs in parts.items() if fold == number}
@@ -211,6 +211,10 @@ def _in_id_order(rows: Rows, splits: list[Split]) -> tuple[Rows, list[Split]]:
         )
         for split in splits
     ]
+
+
+def _split(name: str, parts: dict[str, np.ndarray]) -> Split:
+    return Split(name, parts["train"], parts["test"], parts.get("validation"))
 
 
 def _empty_part(split: Split) -> str | None:

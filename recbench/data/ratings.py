@@ -1,6 +1,6 @@
 """One table of ratings: read, numbered, sorted, and left with one row per pair."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -125,28 +125,27 @@ def sorted_pairs(table: RatingsTable, numbering: Numbering, offset: int) -> Pair
     return pairs
 
 
-def merge_repeats(pairs: Pairs, rule: Duplicates, numbering: Numbering) -> Pairs:
-    """One row per pair. Repeats of one value are one rating unless the rule is "sum"."""
+def merge_repeats(pairs: Pairs, rule: Duplicates, numbering: Numbering) -> None:
+    """Leave one row per pair. Repeats of one value are one rating unless the rule is "sum"."""
     if not (pairs.key[1:] == pairs.key[:-1]).any():
-        return pairs
+        return
     if rule == "error" and (row := pairs.first_conflict()) is not None:
         raise InputError(
             f"{numbering.conflict(pairs, row)}; remove one, or set `duplicates` under [data] to "
             '"first", "last", "mean" or "sum"'
         )
     starts = pairs.starts()
-    counts = np.diff(starts, append=len(pairs))
-    merged = replace(pairs)
-    merged.keep(starts + counts - 1 if rule == "last" else starts)
     if rule in ("mean", "sum"):
         # Adding in order of size gives the same total whatever the file's order.
-        merged.value = np.add.reduceat(pairs.value[np.lexsort((pairs.value, pairs.key))], starts)
-        merged.value /= counts if rule == "mean" else 1
+        totals = np.add.reduceat(pairs.value[np.lexsort((pairs.value, pairs.key))], starts)
+        pairs.value[starts] = (
+            totals if rule == "sum" else totals / np.diff(starts, append=len(pairs))
+        )
     if pairs.time is not None and rule not in ("first", "last"):
         # A total is not known before its last part; a repeated value is known from the first.
         moment = np.minimum if rule == "error" else np.maximum
-        merged.time = moment.reduceat(pairs.time, starts)
-    return merged
+        pairs.time[starts] = moment.reduceat(pairs.time, starts)
+    pairs.keep(np.append(starts[1:], len(pairs)) - 1 if rule == "last" else starts)
 
 
 def _check_no_second_header(source: Source, positions: Positions, columns: dict) -> None:

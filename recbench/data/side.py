@@ -10,7 +10,7 @@ from scipy import sparse
 from recbench.data import side_tables
 from recbench.data.dataset import Side, Tags
 from recbench.data.headings import means
-from recbench.data.ids import as_objects, examples, positions_in, sorted_ids
+from recbench.data.ids import as_objects, examples, oddities, positions_in, sorted_ids
 from recbench.data.side_tables import SideTable
 from recbench.data.spec import DataSpec
 from recbench.data.tables import Reader
@@ -111,6 +111,7 @@ class SideData:
         self._note(table, kept, f"{len(ids):,} tags on {len(np.unique(owner[kept])):,} {role}s")
         if not kept.any():
             return None
+        self.notes += oddities(ids, "tag")
         columns = {"owner": owner[kept], "tag": positions_in(ids, tag)[kept]}
         if "by" in table.columns:
             columns["by"] = positions_in(users, table.columns["by"])[kept]

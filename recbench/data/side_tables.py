@@ -1,5 +1,6 @@
 """Reading links, tags, features and names, before their ids are matched to the ratings'."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +43,9 @@ def read_links(reader: Reader, spec: LinksSpec, role: str) -> SideTable:
     key = f"{role}_links"
     source = reader.open(spec, key, matrix="pairs")
     other = "item" if role == "user" else "user"
-    if spec.columns is None and source.width == 2 and source.header:
-        if any(means(name, other) and len(name) > 1 for name in source.header):
-            raise ask_for_columns(source, f"{key} joins two {role}s", "[source, target]")
+    names = source.header if source.header and source.width == 2 else []
+    if spec.columns is None and any(means(name, other) and len(name) > 1 for name in names):
+        raise ask_for_columns(source, f"{key} joins two {role}s", "[source, target]")
     positions = pair_columns(source, spec.columns, ["source", "target"], {})
     columns = reader.read(source, spec, positions, {"source": "id", "target": "id"})
     if spec.directed is None:
@@ -86,7 +87,8 @@ def read_features(reader: Reader, spec: FileSpec, role: str) -> SideTable:
         try:
             features[:, at] = parse(source, spec, name, cells.pop(name), "number", gaps=True)
         except InputError as error:
-            hint = f"; categories belong in {role}_tags" if "not a number" in str(error) else ""
+            words = not any(re.search(r"\d", row[others[at]]) for row in source.sample[:20])
+            hint = f"; categories belong in {role}_tags" if words else ""
             raise InputError(f"{error}{hint}") from None
     gaps = np.isnan(features)
     if gaps.all():
@@ -98,7 +100,7 @@ def read_features(reader: Reader, spec: FileSpec, role: str) -> SideTable:
             f"{source.where(row)}: the {names[at]} is missing; fill it in, remove the row, or "
             "leave the column out with `columns`"
         )
-    _check_one_each(source, ids, np.nan_to_num(features, nan=np.inf), role, "features")
+    _check_one_each(source, ids, np.nan_to_num(features, nan=np.inf), role, "other features")
     listed = ", ".join(source.heading(at) for at in others[:6]) + (", ..." * (len(others) > 6))
     note = f"{key}: {source.form}; {role} = {source.heading(owner)}, features = {listed}"
     return SideTable(key, source, note, ids, {"features": features})
@@ -110,7 +112,7 @@ def read_names(reader: Reader, spec: FileSpec, role: str) -> SideTable:
     positions = choose_columns(source, spec.columns, [role, "name"])
     columns = reader.read(source, spec, positions, {role: "id", "name": "text"})
     _check_one_each(
-        source, columns[role], columns["name"].indices.to_numpy()[:, None], role, "name"
+        source, columns[role], columns["name"].indices.to_numpy()[:, None], role, "another name"
     )
     return _table(key, source, positions, columns, role)
 
@@ -178,6 +180,5 @@ def _check_one_each(
         row = int(differs.argmax())
         raise InputError(
             f"{source.where(row)}: {role} {ids[row].as_py()!r} is also in "
-            f"{source.where(firsts[inverse[row]])}, with different {what.removesuffix('s')}s; "
-            "keep one row"
+            f"{source.where(firsts[inverse[row]])}, with {what}; keep one row"
         )

@@ -9,9 +9,11 @@ import pandas as pd
 from pydantic import (
     Field,
     FiniteFloat,
+    SerializerFunctionWrapHandler,
     StrictBool,
     field_serializer,
     field_validator,
+    model_serializer,
     model_validator,
 )
 from scipy import sparse
@@ -20,6 +22,10 @@ from recbench.parameters import Parameters
 
 Column = str | int
 Duplicates = Literal["error", "first", "last", "mean", "sum"]
+_SIDE_KEYS = (
+    *("user_links", "item_links", "user_tags", "item_tags"),
+    *("user_features", "item_features", "item_names", "tag_names"),
+)
 
 
 class FileSpec(Parameters):
@@ -29,7 +35,7 @@ class FileSpec(Parameters):
     """A file, relative to the study; from Python also a DataFrame or a SciPy sparse matrix."""
     columns: list[Column] | None = None
     """The columns to read, as header names or positions from 0."""
-    separator: str | None = Field(None, min_length=1, max_length=4)
+    separator: str | None = Field(default=None, min_length=1, max_length=4)
     """By default, whichever of tab, `::`, `;`, `,`, `|` and space splits the lines evenly."""
     encoding: str | None = None
     """Any of Python's codec names; UTF-8 by default."""
@@ -124,8 +130,8 @@ class FoldSpec(Parameters):
 class Core(Parameters):
     """The fewest ratings that a user and an item must have. One number stands for both."""
 
-    users: int = Field(1, ge=1, strict=True)
-    items: int = Field(1, ge=1, strict=True)
+    users: int = Field(default=1, ge=1, strict=True)
+    items: int = Field(default=1, ge=1, strict=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -170,7 +176,18 @@ class DataSpec(Parameters):
     include_unrated: bool = False
     """Keep the users and items that only side data mentions."""
     tag_rows: Literal["train", "all"] = "train"
-    """ "all" keeps the tag rows of held-out pairs, which leaks them into training."""
+    """With "all", held-out pairs' tag rows stay in training, which is a leak."""
+
+    @field_validator(*_SIDE_KEYS, mode="before")
+    @classmethod
+    def _false_is_none(cls, source: Any) -> Any:
+        """TOML has no None, so `false` turns off a named data set's side data."""
+        return None if source is False else source
+
+    @model_serializer(mode="wrap")
+    def _none_is_false(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        given = self.model_fields_set
+        return dump(self) | {k: False for k in _SIDE_KEYS if k in given and not getattr(self, k)}
 
     @field_validator("binarize", mode="before")
     @classmethod

@@ -66,7 +66,8 @@ class Reader:
                         f"{source.label}: {source.heading(positions[role])} holds lists or "
                         "records; give each element a row of its own"
                     )
-                column = cells.plain(column)
+                # A copy, since one shared buffer would keep DuckDB's whole batch alive.
+                column = cells.plain(pa.concat_arrays([column]))
                 if kinds[role] in ("id", "text"):
                     column = column.dictionary_encode(null_encoding="encode")
                 chunks[role].append(column)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from recbench.data.cells import BadCell, first_true, is_text, matches, to_numbers
 
 _DAYS = (
-    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
@@ -88,7 +88,7 @@ def _parse_dates(column: pa.ChunkedArray, formats: tuple[str, ...]) -> np.ndarra
             row = int(differs.argmax())
             raise BadCell(
                 row,
-                f"{column[row].as_py()!r} may have the day or the month first; say "
+                f"{column[row].as_py()!r} can be read as two dates; say "
                 f'`time_format = "{form}"` or `time_format = "{other_form}"`',
             )
     return seconds
