@@ -9,7 +9,6 @@ from scipy import sparse
 
 from recbench.data import side_tables
 from recbench.data.dataset import Side, Tags
-from recbench.data.headings import means
 from recbench.data.ids import as_objects, examples, oddities, positions_in, sorted_ids
 from recbench.data.side_tables import SideTable
 from recbench.data.spec import DataSpec
@@ -115,11 +114,6 @@ class SideData:
         columns = {"owner": owner[kept], "tag": positions_in(ids, tag)[kept]}
         if "by" in table.columns:
             columns["by"] = positions_in(users, table.columns["by"])[kept]
-        elif role == "item" and any(means(name, "user") for name in table.source.header or ()):
-            self.notes.append(
-                "item_tags seems to say who tagged, but `by` is not set: "
-                "held-out pairs' tags stay in training"
-            )
         if "time" in table.columns:
             columns["time"] = table.columns["time"][kept]
         order = np.lexsort(list(columns.values())[::-1])

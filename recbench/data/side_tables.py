@@ -59,6 +59,15 @@ def read_tags(reader: Reader, spec: TagsSpec, role: str) -> SideTable:
     extra = {"by": spec.by, "time": spec.time}
     taken = {name: position_of(source, at) for name, at in extra.items() if at is not None}
     positions = pair_columns(source, spec.columns, [role, "tag"], taken)
+    if role == "item" and spec.by is None:
+        # Overlooking who tagged would leak held-out pairs' tags into training.
+        unread = [
+            (at, name)
+            for at, name in enumerate(source.header or ())
+            if at not in positions.values()
+        ]
+        if taggers := [at for at, name in unread if means(name, "user")]:
+            positions["by"] = taggers[0]
     kinds: dict[str, Kind] = {role: "id", "tag": "id", "by": "id", "time": "time"}
     columns = reader.read(source, spec, positions, kinds)
     if spec.tag_separator:

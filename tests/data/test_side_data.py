@@ -42,9 +42,9 @@ def test_tags_with_taggers_times_and_names(write, load):
     assert load(RATINGS, item_tags=file, tag_rows="all").keep_all_tags
 
 
-def test_unused_taggers_are_pointed_out(write, load):
+def test_a_user_column_says_who_tagged(write, load):
     data = load(RATINGS, item_tags={"path": write(TAGGED), "columns": [1, 2]})
-    assert "`by` is not set" in data.notes[-1]
+    assert data.items.tags.by.tolist() == [0, -1, 1]
 
 
 def test_several_tags_in_a_cell(write, load):
