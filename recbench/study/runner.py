@@ -73,7 +73,7 @@ def make_agenda(
         evaluate = study.spec.evaluate.model_copy(update={"k": [10]})
         study = replace(study, spec=study.spec.model_copy(update={"evaluate": evaluate}))
     skipped = [
-        f'{run.label} is skipped: {library} is not installed (pip install ".[peers]" adds the peers)'
+        f'{run.label} is skipped: {library} is not installed (peers: pip install ".[peers]")'
         for run in runs
         if (library := run.missing_library())
     ]

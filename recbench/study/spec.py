@@ -52,9 +52,9 @@ class RunSpec(Parameters):
     model: str
     label: str | None = Field(None, min_length=1, max_length=200)
     solvers: list[dict[str, Any]] | None = Field(None, min_length=1)
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = Field(default={})
     stop: Stop = Stop()
-    tune: dict[str, Any] = {}
+    tune: dict[str, Any] = Field(default={})
     tuning: Tuning = Tuning()
     ablation_of: str | None = None
 
@@ -72,13 +72,13 @@ class StudySpec(Parameters):
     data: DataSpec
     name: str | None = None
     seed: int = Field(0, ge=0)
-    plugins: list[str] = []
+    plugins: list[str] = Field(default=[])
     block_size: int | None = Field(None, ge=1, le=8192)
-    split: dict[str, Any] = {}
+    split: dict[str, Any] = Field(default={})
     evaluate: EvaluateSpec = EvaluateSpec()
     stop: Stop = Stop()
     tuning: Tuning = Tuning()
-    runs: list[RunSpec] = []
+    runs: list[RunSpec] = Field(default=[])
 
 
 def overlaid(general: Parameters, specific: Parameters) -> Any:

@@ -1,0 +1,160 @@
+"""The contract that every model, solver and metric keeps. Plug-in authors call it from tests.
+
+Each check raises `AssertionError` with the promise that was broken.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from recbench import registry
+from recbench.blocks.cache import Cache
+from recbench.blocks.engine import Engine
+from recbench.blocks.memory import MemoryPlan
+from recbench.blocks.workspace import Workspace
+from recbench.data.dataset import Rows, Side, Tags
+from recbench.data.training import Training
+from recbench.evaluation.scoring import score
+from recbench.evaluation.spec import EvaluateSpec
+from recbench.models.factor import FactorModel
+from recbench.models.model import Context, Model
+from recbench.models.predictor import FactorPredictor, Predictor
+from recbench.study.solve import solve
+from recbench.study.spec import Stop
+
+_USERS, _ITEMS, _TAGS = 9, 12, 4
+_MODEL_OF_KIND = {"sparse": "mf", "dense": "ssvd", "implicit": "mf-implicit"}
+
+
+def check_model(name: str, params: dict[str, Any] | None = None, solver: str = "als") -> None:
+    """Fit a registered model to awkward data. `solver` is used if the model needs one."""
+    cls = registry.models.get(name)
+    params = params or {}
+    ratings, signed = sample_training(1, 5), sample_training(-2, 2)
+    cases = {
+        "unseen users and items": (ratings, {}),
+        "zero and negative values": (signed, {}),
+        "all values equal": (sample_training(3, 3), {}),
+        "no side data": (sample_training(1, 5, side_data=False), {}),
+        "a rank above the matrix's size": (ratings, {"rank": _ITEMS + 3}),
+        "reg = 0": (ratings, {"reg": 0.0}),
+    }
+    for case, (train, changes) in cases.items():
+        if set(changes) <= set(cls.model_fields):
+            model = cls.parse(params | changes, name)
+            with _context(workers=1) as context:
+                _checked_scores(_fit(model, solver, train, context), f"{name}, with {case}")
+
+    model, answers = cls.parse(params, name), []
+    for workers in (1, 3):
+        with _context(workers) as context:
+            answers.append(_checked_scores(_fit(model, solver, ratings, context), name))
+    _require(
+        np.allclose(*answers, rtol=1e-3, atol=1e-3),
+        f"{name}: one seed must give one answer, in a second fit and at any worker count",
+    )
+
+
+def check_solver(name: str) -> None:
+    """Run a registered solver on each kind of problem that it claims to solve."""
+    solver = registry.solvers.get(name)()
+    for kind in solver.solves:
+        check_model(_MODEL_OF_KIND[kind], solver=name)
+        model = registry.models.get(_MODEL_OF_KIND[kind])(rank=3)
+        with _context(workers=1) as context:
+            problem = model.prepare(sample_training(1, 5), context).problem
+            solution = solve(problem, solver, Stop(max_steps=100), rank=3, seed=0)
+            objective = problem.objective(*solution.factors)
+        _require(
+            abs(objective - solution.objective) <= 1e-5 * problem.energy,
+            f"{name}: the loss that it reports on a {kind} problem is not that of its factors",
+        )
+        _require(
+            objective < 0.9 * solution.trace[0]["objective"],
+            f"{name}: 100 steps must lower the objective of a {kind} problem",
+        )
+
+
+def check_metric(name: str) -> None:
+    """Score a perfect and a reversed predictor with a registered metric."""
+    train, test = sample_training(1, 5), sample_training(1, 5, seed=1).rows
+    spec = EvaluateSpec(k=[3], metrics=[name])
+    truth = np.zeros(train.shape)
+    truth[test.user, test.item] = test.value
+    results = []
+    for sign in (1, -1):
+        predictor = FactorPredictor.of_factors(sign * truth, np.eye(_ITEMS))
+        summary = score(
+            predictor, train, test, spec,
+            engine=Engine(), seed=0, memory_bytes=2**24, rate=True, rank=True,
+        ).summary  # fmt: skip
+        results.append(summary.get(name, summary.get(f"{name}@3", np.nan)))
+    _require(bool(np.isfinite(results).all()), f"{name}: it must give a finite score")
+    metric = registry.metrics.get(name)
+    if metric.higher_is_better is not None and not hasattr(metric, "overall"):
+        gain = (results[0] - results[1]) * (1 if metric.higher_is_better else -1)
+        _require(gain >= 0, f"{name}: `higher_is_better` must favour the perfect predictor")
+
+
+def sample_training(low: int, high: int, side_data: bool = True, seed: int = 0) -> Training:
+    """Tiny data with whole values from `low` to `high`. The last user and item have no rating."""
+    generator = np.random.default_rng(seed)
+    user, item = np.nonzero(generator.random((_USERS - 1, _ITEMS - 1)) < 0.5)
+    values = generator.integers(low, high, len(user), endpoint=True).astype(np.float64)
+    rows = Rows(user.astype(np.int32), item.astype(np.int32), values, values)
+    user_ids, item_ids, tag_ids = (
+        np.array([str(n + 1) for n in range(size)], object) for size in (_USERS, _ITEMS, _TAGS)
+    )
+    if not side_data:
+        return Training(rows, Side(user_ids), Side(item_ids), split="sample")
+    friends = np.triu(generator.random((_USERS, _USERS)) < 0.3, 1)
+    links = sparse.csr_array((friends | friends.T).astype(np.float32))
+    owner, tag = np.nonzero(generator.random((_ITEMS, _TAGS)) < 0.3)
+    tags = Tags(owner.astype(np.int32), tag.astype(np.int32), tag_ids, tag_ids)
+    return Training(rows, Side(user_ids, links=links), Side(item_ids, tags=tags), split="sample")
+
+
+@contextmanager
+def _context(workers: int) -> Iterator[Context]:
+    plan = MemoryPlan(2**30, workers, fixed_block=5)
+    with (
+        TemporaryDirectory() as folder,
+        Engine(workers) as engine,
+        Workspace(engine, Cache(folder), plan) as workspace,
+    ):
+        yield Context(seed=7, engine=engine, workspace=workspace)
+
+
+def _fit(model: Model, solver: str, train: Training, context: Context) -> Predictor:
+    if not isinstance(model, FactorModel):
+        return model.fit(train, context)
+    prepared = model.prepare(train, context)
+    solution = solve(
+        prepared.problem, registry.solvers.get(solver)(), Stop(max_steps=15),
+        rank=model.rank, seed=context.seed, start_scale=model.start_scale,
+    )  # fmt: skip
+    _require(solution.status != "diverged", f"{solver} diverged on {model!r}")
+    return prepared.predictor(*solution.factors)
+
+
+def _checked_scores(predictor: Predictor, what: str) -> np.ndarray:
+    users, items = np.indices((_USERS, _ITEMS), np.int32).reshape(2, -1)
+    pairs = np.asarray(predictor.predict(users, items))
+    _require(pairs.shape == users.shape, f"{what}: predict must give one score per pair")
+    _require(bool(np.isfinite(pairs).all()), f"{what}: every pair must get a finite score")
+    for form in (predictor, predictor.standalone()):
+        block = form.score_users(np.arange(_USERS, dtype=np.int32))
+        _require(
+            block.shape == (_USERS, _ITEMS) and np.allclose(block.ravel(), pairs, 1e-4, 1e-4),
+            f"{what}: score_users and predict must agree",
+        )
+    return pairs
+
+
+def _require(holds: bool, promise: str) -> None:
+    if not holds:
+        raise AssertionError(promise)

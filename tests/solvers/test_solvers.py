@@ -1,0 +1,140 @@
+from contextlib import contextmanager
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from recbench.solvers.als import ALS
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.loop import Loop
+from recbench.solvers.observed import ImplicitProblem, SparseProblem
+from recbench.solvers.problem import starting_factors
+from recbench.solvers.ridge_rows import solve_rows
+from recbench.solvers.sgd import SGD
+from recbench.solvers.svd import SVD
+from recbench.solvers.vectorized import Vectorized
+from recbench.study.solve import solve
+from recbench.study.spec import Stop
+from tests.support import generators, store_of, workspace
+
+kinds = st.sampled_from(["sparse", "dense", "implicit"])
+shapes = st.tuples(st.integers(1, 14), st.integers(1, 14))
+regs = st.sampled_from([0.0, 0.01, 0.5])
+ranks = st.integers(1, 16)
+
+
+@contextmanager
+def random_problem(kind, generator, shape, reg, scale=1.0):
+    """A problem, and its objective written out on dense arrays."""
+    observed = generator.random(shape) < 0.5
+    observed.flat[0] = True
+    y = generator.normal(1, 1, shape).astype(np.float32) * np.float32(scale)
+    penalties = [np.full(n, reg) for n in shape]
+    with workspace(1) as space:
+        if kind == "dense":
+            weights = np.ones(shape)
+            problem = DenseProblem(store_of(y, (5, 4), space), reg, space)
+        elif kind == "sparse":
+            weights, penalties = observed, [reg * observed.sum(axis) for axis in (1, 0)]
+            matrix = sparse.csr_array((y[observed].astype(float), np.nonzero(observed)), shape)
+            problem = SparseProblem(matrix, reg, space.engine)
+        else:
+            y, weights = observed.astype(float), 1 + 3.0 * observed
+            problem = ImplicitProblem(sparse.csr_array(y), 3.0, reg, space.engine)
+
+        def objective(p, q):
+            penalty = penalties[0] @ (p**2).sum(1) + penalties[1] @ (q**2).sum(1)
+            return (weights * (y - p @ q.T) ** 2).sum() + penalty
+
+        yield problem, objective, y
+
+
+@settings(max_examples=60)
+@given(kinds, generators, shapes, regs, ranks)
+def test_objective_gradient_and_line_match_the_formula(kind, generator, shape, reg, rank):
+    factors, direction = ([generator.normal(size=(n, rank)) for n in shape] for _ in range(2))
+    with random_problem(kind, generator, shape, reg) as (problem, objective, _):
+
+        def along(t):
+            return objective(*(at + t * d for at, d in zip(factors, direction, strict=True)))
+
+        assert problem.objective(*factors) == pytest.approx(along(0), rel=1e-5, abs=1e-5)
+        slope = sum(map(np.vdot, problem.gradient(*factors), direction))
+        assert slope == pytest.approx((along(1e-5) - along(-1e-5)) / 2e-5, rel=1e-4, abs=1e-3)
+        curvature = problem.loss_curvature(factors, direction)
+        curvature[0] += problem.penalty(*direction)
+        line = np.polynomial.Polynomial([along(0), slope, *curvature])
+        for t in (-1, 0.5, 2):
+            assert line(t) == pytest.approx(along(t), rel=1e-4, abs=1e-3)
+
+
+@settings(max_examples=100)
+@given(kinds, generators, shapes, regs, ranks, st.sampled_from([ALS, Vectorized]))
+def test_no_step_raises_the_objective(kind, generator, shape, reg, rank, solver):
+    with random_problem(kind, generator, shape, reg) as (problem, objective, _):
+        start = starting_factors(problem, rank, 0)
+        values, rounding = [objective(*start)], 1e-5 * problem.energy
+        for step in islice(solver().steps(problem, *start, 0), 12):
+            factors = step.user_factors, step.item_factors
+            values.append(objective(*factors))
+            if step.loss is not None:
+                reported = step.loss + problem.penalty(*factors)
+                assert reported == pytest.approx(values[-1], abs=rounding)
+    assert all(after <= before + rounding for before, after in pairwise(values))
+
+
+@given(generators, st.integers(1, 24), st.sampled_from([0, 3, 12, 40, 600]))
+def test_row_solves_equal_numpys(generator, rank, n):
+    other, values = generator.normal(size=(700, rank)), generator.normal(size=n)
+    columns = generator.permutation(700)[:n].astype(np.int32)
+    found = np.empty((1, rank))
+    solve_rows(np.array([0, n]), columns, values, other, np.array([0.3]), 2.0, 3.0, 0, 1, found)
+    picked = other[columns]
+    expected = np.linalg.solve(2 * picked.T @ picked + 0.3 * np.eye(rank), 3 * picked.T @ values)
+    np.testing.assert_allclose(found[0], expected, atol=1e-9)
+
+
+@given(generators, shapes, regs, st.integers(1, 6))
+def test_svd_finds_the_known_optimum_and_als_joins_it(generator, shape, reg, rank):
+    with random_problem("dense", generator, shape, reg) as (problem, _, y):
+        values = np.linalg.svd(y.astype(float), compute_uv=False)
+        best = (values**2).sum() - (np.maximum(values[:rank] - reg, 0) ** 2).sum()
+        for solver, slack in ((SVD(), 1e-5), (ALS(), 1e-3)):
+            found = solve(problem, solver, Stop(tolerance=1e-6), rank=rank, seed=0).objective
+            assert found == pytest.approx(best, rel=slack, abs=1e-5 * problem.energy)
+
+
+@given(st.sampled_from(["sparse", "dense"]), generators, shapes, regs, st.booleans(), st.booleans())
+def test_sgd_equals_the_loop(kind, generator, shape, reg, shuffle, constant):
+    settings = {"shuffle": shuffle, "learning_rate": 0.02 if constant else None}
+    with random_problem(kind, generator, shape, reg) as (problem, _, _):
+        loop, sgd = (
+            solve(problem, solver(**settings), Stop(max_steps=6), rank=3, seed=1)
+            for solver in (Loop, SGD)
+        )
+    for plain, compiled in zip(loop.factors, sgd.factors, strict=True):
+        np.testing.assert_allclose(compiled, plain, atol=1e-10)
+
+
+def test_one_update_worked_by_hand():
+    with workspace(1) as space:
+        problem = SparseProblem(sparse.csr_array([[3.0]]), 0.5, space.engine)
+    step = next(Loop(learning_rate=0.1).steps(problem, np.array([[1.0]]), np.array([[2.0]]), 0))
+    # e = 1; p = 1 + 0.1·2 − 0.05·1; q sees the new p: 2 + 0.1·1.15 − 0.05·2.
+    assert (step.user_factors.item(), step.item_factors.item()) == pytest.approx((1.15, 2.015))
+
+
+@pytest.mark.parametrize("solver", [SGD, Vectorized, ALS])
+@pytest.mark.parametrize("kind", ["sparse", "dense"])
+def test_defaults_converge_at_any_scale(kind, solver):
+    objectives = []
+    for scale in (2.0**-20, 1.0, 2.0**20):
+        generator = np.random.default_rng(0)
+        with random_problem(kind, generator, (12, 14), 0.1 * scale, scale) as (problem, _, _):
+            solution = solve(problem, solver(), Stop(), rank=3, seed=0)
+        assert solution.status == "converged"
+        objectives.append(solution.objective / scale**2)
+    assert objectives == pytest.approx([objectives[1]] * 3, rel=1e-3)
