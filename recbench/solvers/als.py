@@ -16,6 +16,7 @@ _FLOAT32_NOISE = 1e-12  # in a Gram matrix of float32 products, relative to its 
 class ALS(Solver):
     """Alternating least squares: all items, then all users, then the least penalty for P·Qᵀ."""
 
+    window: ClassVar[int] = 2
     factor_copies: ClassVar[float] = 3.5
 
     def steps(

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from recbench.solvers.linalg import rebalanced
 from recbench.solvers.problem import Cells, Kind, Problem
 from recbench.solvers.solver import Progress, Solver
 
@@ -41,6 +42,7 @@ class CellSolver(Solver):
     """Visit each block's cells in a new seeded order every pass."""
 
     solves: ClassVar[tuple[Kind, ...]] = ("sparse", "dense")
+    window: ClassVar[int] = 15  # the passes in which a halved rate grows back
     factor_copies: ClassVar[float] = 3
     update: ClassVar[Callable[..., None]]
     cells_between_yields: ClassVar[int]
@@ -79,6 +81,12 @@ class CellSolver(Solver):
             helped = trial_objective <= objective  # false for NaN
             if helped:
                 factors, loss, objective = trial, trial_loss, trial_objective
+            else:
+                # P·Qᵀ stays as it is. Gradient steps alone need hundreds of passes to even out
+                # P against Q when the penalty is small.
+                factors = rebalanced(problem, *factors)
+                loss = problem.loss(*factors)  # its rounding has changed
+                objective = loss + problem.penalty(*factors)
             rate *= 1.05 if helped else 0.5
             yield Progress(*factors, loss, undone=not helped)
 

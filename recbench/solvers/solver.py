@@ -25,6 +25,8 @@ class Solver(Parameters):
     """Its fields are its settings. The runner owns the clock and decides when to stop."""
 
     solves: ClassVar[tuple[Kind, ...]] = ("sparse", "dense", "implicit")
+    window: ClassVar[int] = 5
+    """How many steps it takes to tell that it has stopped gaining."""
     factor_copies: ClassVar[float] = 4
     """How many sets of factors it holds at once, for the memory estimate."""
 

@@ -13,6 +13,7 @@ class SVD(Solver):
     """The known optimum: y's truncated SVD, its singular values lowered by `reg`."""
 
     solves: ClassVar[tuple[Kind, ...]] = ("dense",)
+    window: ClassVar[int] = 2
 
     def steps(
         self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int

@@ -14,6 +14,7 @@ _STEPS_BETWEEN_RESTARTS = 10
 class Vectorized(Solver):
     """Preconditioned conjugate gradients on whole arrays, with an exact line search."""
 
+    window: ClassVar[int] = _STEPS_BETWEEN_RESTARTS
     factor_copies: ClassVar[float] = 7
 
     def steps(

@@ -31,7 +31,7 @@ def with_default_runs(study: Study, dataset: Dataset) -> Study:
     evaluate = {"reference": "popularity" if dataset.implicit else "baseline"}
     seeds = [0, 1, 2] if len(dataset.rows) <= _MOST_RATINGS_FOR_SEVERAL_SPLITS else [0]
     own = {key: getattr(study.spec, key) for key in study.spec.model_fields_set}
-    defaults = {"stop": {"tolerance": 1e-3, "window": 3}}
+    defaults = {"stop": {"tolerance": 1e-3}}
     if study.is_bare_data:
         defaults["split"] = {"kind": "random", "test": 0.2, "seeds": seeds}  # type: ignore[dict-item]
     evaluate |= ({"k": [10]} if ranks else {}) | study.spec.evaluate.model_dump(exclude_unset=True)

@@ -64,7 +64,8 @@ def solve(
     if rank == 0 or problem.energy == 0:
         assess((0 * solution.factors[0], 0 * solution.factors[1]), problem.energy)
         return solution
-    stopper = Stopper(stop, problem, solution.objective, _size(solution.factors))
+    window = stop.window or solver.window
+    stopper = Stopper(stop, window, problem, solution.objective, _size(solution.factors))
     started = perf_counter()
     steps = solver.steps(problem, *solution.factors, seed)
     next_scored = 1.0

@@ -20,8 +20,8 @@ class Stop(Parameters):
     """A training mean squared error that is good enough."""
     tolerance: float = Field(1e-4, ge=0, lt=1)
     """Converged means that the objective changed by less than this share in each step..."""
-    window: int = Field(5, ge=1, le=10_000)
-    """...for this many steps in a row."""
+    window: int | None = Field(None, ge=1, le=10_000)
+    """...for this many steps in a row. By default, as many as the solver asks for."""
 
 
 class Tuning(Parameters):

@@ -16,14 +16,14 @@ _VANISHED = 1e-6  # share of the starting factors' squared size
 class Stopper:
     """Judges the objective after each whole step."""
 
-    def __init__(self, stop: Stop, problem: Problem, objective: float, size: float) -> None:
+    def __init__(self, stop: Stop, window: int, problem: Problem, objective: float, size: float) -> None:
         """`objective` and `size` (the squared norm) are those of the starting factors."""
         self._stop = stop
         self._problem = problem
         self._ceiling = _BLOWN_UP * max(objective, problem.energy)
         self._no_fit = min(objective, problem.energy)
         self._start_size = size
-        self._recent = deque([objective], maxlen=stop.window + 1)
+        self._recent = deque([objective], maxlen=window + 1)
 
     def has_diverged(self, objective: float) -> bool:
         return not isfinite(objective) or objective > self._ceiling
@@ -49,7 +49,7 @@ class Stopper:
 
     def _has_converged(self, size: float) -> bool:
         recent, tolerance = self._recent, self._stop.tolerance
-        if len(recent) <= self._stop.window:
+        if len(recent) != recent.maxlen:
             return False
         noise = self._problem.precision * self._problem.energy
         change = max(abs(before - after) for before, after in pairwise(recent))
