@@ -1,0 +1,147 @@
+"""recbench beside its peers: same process, same thread count, nothing cached or compiled.
+
+Each race returns its figures by name. `python -m benchmarks.races` prints them all.
+"""
+
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from recbench.models.mf import MF
+from recbench.models.smoothed import neighborhood
+from recbench.models.ssvd import SSVD
+from recbench.neighbors.rule import item_rule
+from recbench.solvers.als import ALS
+from recbench.solvers.loop import Loop
+from recbench.solvers.problem import starting_factors
+from recbench.solvers.sgd import SGD
+from recbench.study.solve import solve
+from recbench.study.spec import Stop
+
+from .cases import (
+    LASTFM,
+    MOVIELENS,
+    SMALL,
+    WORKERS,
+    fastest,
+    fresh_context,
+    split,
+    timed,
+)
+from .stages import STAGES
+from .to_quality import to_ndcg, to_rmse
+
+REPEATS = 1 if SMALL else 3
+
+
+def on_fresh_cache(work, workers=WORKERS):
+    """The fastest of several runs of `work(context)()`, and its result."""
+    runs = []
+    for _ in range(REPEATS):
+        with fresh_context(workers) as context:
+            runs.append(timed(work(context)))
+    return min(seconds for seconds, _ in runs), runs[-1][1]
+
+
+def _our_cosine_and_distance(context):
+    train, _ = split(LASTFM)
+    return lambda: neighborhood("item", train, item_rule(train), 1.0, 2.6, context.workspace)
+
+
+def _their_cosine_and_distance():
+    from . import in_memory
+
+    with threadpool_limits(WORKERS):
+        return fastest(lambda: in_memory.cosine_and_distance(split(LASTFM)[0]), 2)
+
+
+def cosine_and_distance():
+    ours, theirs = on_fresh_cache(_our_cosine_and_distance)[0], _their_cosine_and_distance()
+    our_peak = _peak_mib("on_fresh_cache(races._our_cosine_and_distance)")
+    their_peak = _peak_mib("_their_cosine_and_distance()")
+    return {
+        "seconds": ours, "peer seconds": theirs, "speed-up": theirs / ours,
+        "peak MiB": our_peak, "peer peak MiB": their_peak, "memory ratio": their_peak / our_peak,
+    }  # fmt: skip
+
+
+def _peak_mib(call):
+    """Of a whole new process, imports and data included."""
+    code = f"from benchmarks import races; races.{call}; print(races._own_peak_mib())"
+    root = Path(__file__).parent.parent
+    command = [sys.executable, "-P", "-c", f"import sys; sys.path.append({str(root)!r}); {code}"]
+    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def _own_peak_mib():
+    status = Path("/proc/self/status")
+    if status.exists():  # on Linux, getrusage starts from the parent's peak
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def ssvd():
+    from . import in_memory
+
+    train, test = split(LASTFM)
+
+    def rmse(predicted):
+        clipped = predicted.clip(train.rows.value.min(), train.rows.value.max())
+        return float(np.sqrt(np.mean((clipped - test.value) ** 2)))
+
+    def predict(context):
+        model = SSVD()
+        prepared = model.prepare(train, context)
+        solution = solve(prepared.problem, ALS(), Stop(), rank=model.rank, seed=0)
+        return prepared.predictor(*solution.factors).predict(test.user, test.item)
+
+    ours, predicted = on_fresh_cache(lambda context: lambda: predict(context))
+    figures = {"seconds": ours, "RMSE": rmse(predicted)}
+    for name, tagged_only in (("peer", True), ("all-items peer", False)):
+        with threadpool_limits(WORKERS):
+            runs = [
+                timed(lambda: in_memory.ssvd_predictions(train, test, tagged_only))  # noqa: B023
+                for _ in range(min(REPEATS, 2))
+            ]
+        theirs = min(seconds for seconds, _ in runs)
+        figures |= {f"{name} seconds": theirs, f"{name} RMSE": rmse(runs[0][1])}
+    fastest_peer = min(figures["peer seconds"], figures["all-items peer seconds"])
+    return figures | {"speed-up": fastest_peer / ours}
+
+
+def sgd_pass():
+    train, _ = split(MOVIELENS)
+    with fresh_context() as context:
+        problem = MF().prepare(train, context).problem
+
+        def pass_seconds(solver, repeats):
+            steps = solver(learning_rate=0.005).steps(problem, *starting_factors(problem, 10, 0), 0)
+            passes = (step for step in steps if step.pass_done == 1)
+            return fastest(lambda: next(passes), repeats)
+
+        ours, theirs = pass_seconds(SGD, 20), pass_seconds(Loop, 3)
+    return {"seconds": ours, "peer seconds": theirs, "speed-up": theirs / ours}
+
+
+def two_workers():
+    train, _ = split(LASTFM)
+    figures = {}
+    for name, stage in STAGES.items():
+        one, two = (
+            on_fresh_cache(lambda context: stage(train, context.workspace), workers)[0]  # noqa: B023
+            for workers in (1, 2)
+        )
+        figures |= {f"{name} seconds": two, f"{name} speed-up": one / two}
+    return figures
+
+
+RACES = (cosine_and_distance, ssvd, sgd_pass, to_rmse, to_ndcg, two_workers)
+
+if __name__ == "__main__":
+    for race in RACES:
+        if race.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(race.__name__, {name: float(f"{value:.4g}") for name, value in race().items()})
