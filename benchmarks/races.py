@@ -6,6 +6,7 @@ Each race returns its figures by name. `python -m benchmarks.races` prints them 
 import resource
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from recbench.solvers.als import ALS
 from recbench.solvers.loop import Loop
 from recbench.solvers.problem import starting_factors
 from recbench.solvers.sgd import SGD
+from recbench.solvers.svd import SVD
 from recbench.study.solve import solve
 from recbench.study.spec import Stop
 
@@ -93,14 +95,17 @@ def ssvd():
         clipped = predicted.clip(train.rows.value.min(), train.rows.value.max())
         return float(np.sqrt(np.mean((clipped - test.value) ** 2)))
 
-    def predict(context):
+    def predict(context, solver, stop):
         model = SSVD()
         prepared = model.prepare(train, context)
-        solution = solve(prepared.problem, ALS(), Stop(), rank=model.rank, seed=0)
+        solution = solve(prepared.problem, solver, stop, rank=model.rank, seed=0)
         return prepared.predictor(*solution.factors).predict(test.user, test.item)
 
-    ours, predicted = on_fresh_cache(lambda context: lambda: predict(context))
-    figures = {"seconds": ours, "RMSE": rmse(predicted)}
+    figures = {}
+    # The peer's randomized SVD makes five rounds of products; `svd` gets as many.
+    for name, solver, stop in (("als", ALS(), Stop()), ("svd", SVD(), Stop(max_steps=5))):
+        seconds, predicted = on_fresh_cache(lambda c: partial(predict, c, solver, stop))  # noqa: B023
+        figures |= {f"{name} seconds": seconds, f"{name} RMSE": rmse(predicted)}
     for name, tagged_only in (("peer", True), ("all-items peer", False)):
         with threadpool_limits(WORKERS):
             runs = [
@@ -110,7 +115,9 @@ def ssvd():
         theirs = min(seconds for seconds, _ in runs)
         figures |= {f"{name} seconds": theirs, f"{name} RMSE": rmse(runs[0][1])}
     fastest_peer = min(figures["peer seconds"], figures["all-items peer seconds"])
-    return figures | {"speed-up": fastest_peer / ours}
+    return figures | {
+        f"{s} speed-up": fastest_peer / figures[f"{s} seconds"] for s in ("als", "svd")
+    }
 
 
 def sgd_pass():

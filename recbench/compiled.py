@@ -28,6 +28,11 @@ def writes(dtype: str, dimensions: int = 1) -> Any:
 INT, FLOAT, FLOAT32, BOOL = types.int64, types.float64, types.float32, types.boolean
 
 
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels in the same file call. It is compiled and cached with them."""
+    return numba.njit(error_model="numpy", fastmath=_FAST_MATH, _nrt=False)(function)
+
+
 def kernel(*arguments: Any, exact: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function now for these argument types; `exact` keeps IEEE order of operations."""
 

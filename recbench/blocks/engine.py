@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
+import dask.local
 import dask.threaded
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread limits reach it)
 from threadpoolctl import ThreadpoolController
@@ -54,27 +55,32 @@ class Engine:
         return max(1, sum(self._client.nthreads().values()))
 
     def map_here(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
-        """One task per argument on this process's threads, for work on arrays in memory."""
-        graph = self._graph(function, arguments)
-        if self._pool is None or self.workers == 1 or len(graph) <= 1:
-            return [task() for (task,) in graph.values()]
-        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
+        """One call per argument on this process's threads, for work on arrays in memory.
+
+        These last about a millisecond, too little to pay for a graph.
+        """
+        arguments = list(arguments)
+        if self._pool is None or self.workers == 1 or len(arguments) <= 1:
+            return [function(argument) for argument in arguments]
+        return list(self._pool.map(function, arguments))
 
     def map(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
-        """One task per argument, on the cluster if there is one.
+        """One Dask task per argument, on the cluster if there is one.
 
         A task may run twice when a worker dies, so it must not depend on running once.
         """
-        if self._client is None:
-            return self.map_here(function, arguments)
-        graph = self._graph(partial(_on_one_thread, function), arguments)
-        return list(self._client.get(graph, list(graph))) if graph else []
-
-    def _graph(self, function: Callable[[T], R], arguments: Iterable[T]) -> dict[Any, Any]:
+        if self._client is not None:
+            function = partial(_on_one_thread, function)
         name = f"recbench-{uuid4().hex}"
         graph = {(name, n): (partial(function, value),) for n, value in enumerate(arguments)}
         self.tasks_run += len(graph)
-        return graph
+        if not graph:
+            return []
+        if self._client is not None:
+            return list(self._client.get(graph, list(graph)))
+        if self._pool is None or self.workers == 1:
+            return list(dask.local.get_sync(graph, list(graph)))
+        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
 
 
 def _on_one_thread(function: Callable[[T], R], argument: T) -> R:

@@ -1,6 +1,7 @@
 """The covariates between which distances are taken."""
 
 import numpy as np
+from scipy import sparse
 
 from recbench.blocks.products import multiply_rows
 from recbench.blocks.workspace import Workspace
@@ -48,7 +49,20 @@ def completed(own: np.ndarray, similarity: Similarity, workspace: Workspace) -> 
     if missing.any():
         lenders = np.column_stack([covariates, np.ones(len(covariates))])
         lenders[missing] = 0
-        sums = multiply_rows(similarity.store, lenders, missing, workspace)[missing]
+        sums = _neighbour_sums(similarity, lenders, missing, workspace)
         sums[sums[:, -1] == 0] = lenders.sum(axis=0)
         covariates[missing] = sums[:, :-1] / sums[:, -1:]
     return covariates
+
+
+def _neighbour_sums(
+    similarity: Similarity, lenders: np.ndarray, missing: np.ndarray, workspace: Workspace
+) -> np.ndarray:
+    """The `missing` rows of S·lenders."""
+    rule = similarity.rule
+    if rule.vectors is None or rule.links is not None or rule.minimum > 0:
+        return multiply_rows(similarity.store, lenders, missing, workspace)[missing]
+    # Plain cosines are a product of unit vectors, which spares a pass over the store.
+    vectors = rule.vectors[similarity.order]
+    unit = sparse.diags_array(np.maximum(np.diff(vectors.indptr), 1) ** -0.5) @ vectors
+    return unit[missing] @ (unit.T @ lenders)

@@ -20,6 +20,7 @@ from recbench.neighbors.rule import SimilarityRule, cutoff
 class Similarity:
     store: Store
     order: np.ndarray  # the user or item at each position of the store
+    rule: SimilarityRule
 
 
 def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> Similarity:
@@ -48,7 +49,7 @@ def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> S
         entries = sum(n * times for (_, n), times in zip(results, mirrored, strict=True))
         return Filled(sizes, {"entries": entries, "blocks_computed": len(positions)})
 
-    return Similarity(workspace.store(f"{side}-similarity", rule, layout, fill), order)
+    return Similarity(workspace.store(f"{side}-similarity", rule, layout, fill), order, rule)
 
 
 def _write_block(

@@ -11,6 +11,7 @@ from recbench.solvers.ridge_rows import solve_rows
 from recbench.solvers.solver import Progress, Solver
 
 _FLOAT32_NOISE = 1e-12  # in a Gram matrix of float32 products, relative to its largest eigenvalue
+_FLOAT32_WHITENING = 1e-8  # whitening would magnify the rounding in a weaker direction
 
 
 class ALS(Solver):
@@ -25,32 +26,53 @@ class ALS(Solver):
         if isinstance(problem, DenseProblem):
             return _dense_steps(problem, user_factors)
         assert isinstance(problem, ObservedProblem)
-        return _observed_steps(problem, user_factors)
+        steps = _implicit_steps if problem.background else _sparse_steps
+        return steps(problem, user_factors)
 
 
-def _observed_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
+def _sparse_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
     while True:
-        item_factors = _best_rows(problem, problem.by_item, problem.item_penalty, user_factors)
-        user_factors = _best_rows(problem, problem.by_user, problem.user_penalty, item_factors)
+        item_factors = _best_rows(problem, problem.by_item, user_factors, problem.item_penalty)
+        user_factors = _best_rows(problem, problem.by_user, item_factors, problem.user_penalty)
         user_factors, item_factors = rebalanced(problem, user_factors, item_factors)
         yield Progress(user_factors, item_factors)
 
 
+def _implicit_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
+    """The unobserved cells and the penalty add one matrix to every row's system.
+
+    In the basis that turns it into the identity, a row is a plain ridge regression on its own
+    cells, conditioned well enough for float32. Factors are held as rows·basis.
+    """
+    engine, ridge = problem.engine, problem.reg * np.eye(user_factors.shape[1])
+    rows, basis = user_factors.astype(np.float32), np.eye(len(ridge))
+    other_gram = gram(rows, engine)
+    while True:
+        sides = []
+        for cells in (problem.by_item, problem.by_user):
+            whitening = power(problem.background * other_gram + ridge, -0.5, _FLOAT32_WHITENING)
+            other = times(rows, (basis @ whitening).astype(np.float32), engine)
+            rows = _best_rows(problem, cells, other, np.ones(len(cells.starts) - 1))
+            basis = whitening
+            other_gram = basis.T @ gram(rows, engine) @ basis
+            sides.append((rows, basis, other_gram))
+        item_rows, item_basis, item_gram = sides[0]
+        user_turn, item_turn = balancing(other_gram, item_gram)
+        item_factors = times(item_rows, (item_basis @ item_turn).astype(np.float32), engine)
+        rows = times(rows, (basis @ user_turn).astype(np.float32), engine)
+        basis, other_gram = np.eye(len(ridge)), gram(rows, engine)
+        yield Progress(rows, item_factors)
+
+
 def _best_rows(
-    problem: ObservedProblem, cells: RowCells, ridge: np.ndarray, other: np.ndarray
+    problem: ObservedProblem, cells: RowCells, other: np.ndarray, ridge: np.ndarray
 ) -> np.ndarray:
-    engine, rank = problem.engine, other.shape[1]
-    if problem.background:
-        # The unobserved cells and the penalty add one matrix to every row's system. In the basis
-        # that turns it into the identity, a row is a plain ridge regression on its own cells.
-        shared = problem.background * gram(other, engine) + problem.reg * np.eye(rank)
-        basis = power(shared, -0.5)
-        other, ridge = times(other, basis, engine), np.ones(len(ridge))
-    rows = np.empty((len(ridge), rank))
+    rank = other.shape[1]
+    rows = np.empty((len(ridge), rank), other.dtype)
     weights = problem.weight - problem.background, problem.weight
-    arguments = cells.starts, cells.columns, cells.values, other, ridge, *weights
-    cells.map(engine, rank * rank / 8, lambda *span: solve_rows(*arguments, *span, rows))
-    return times(rows, basis, engine) if problem.background else rows
+    arguments = (cells.starts, cells.columns, cells.values), other, ridge, weights
+    cells.map(problem.engine, rank * rank / 2, lambda *span: solve_rows(*arguments, *span, rows))
+    return rows
 
 
 def _dense_steps(problem: DenseProblem, user_factors: np.ndarray) -> Iterator[Progress]:

@@ -33,8 +33,7 @@ def gram(tall: np.ndarray, engine: Engine, weights: np.ndarray | None = None) ->
 
 
 def times(tall: np.ndarray, small: np.ndarray, engine: Engine) -> np.ndarray:
-    """tall·small in float64."""
-    product = np.empty((len(tall), small.shape[1]))
+    product = np.empty((len(tall), small.shape[1]), np.result_type(tall, small))
     engine.map_here(lambda piece: np.matmul(tall[piece], small, out=product[piece]), _pieces(tall))
     return product
 

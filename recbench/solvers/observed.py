@@ -17,7 +17,7 @@ from recbench.solvers.problem import Cells, Factors, Problem, all_cells_curvatur
 R = TypeVar("R")
 
 _LEAST_WORK_PER_TASK = 1_000_000  # multiplications; a task costs about this many to schedule
-_MOST_TASKS = 32
+_TASKS_PER_WORKER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,11 @@ class RowCells:
         )
 
     def map(self, engine: Engine, work_per_cell: float, task: Callable[[int, int], R]) -> list[R]:
-        """Run `task(first, stop)` over ranges of rows that do not depend on the worker count."""
+        """Run `task(first, stop)` over ranges of rows with about equal work."""
         work = (self.starts + np.arange(len(self.starts))) * work_per_cell
-        count = int(np.clip(work[-1] // _LEAST_WORK_PER_TASK, 1, _MOST_TASKS))
+        count = int(
+            np.clip(work[-1] // _LEAST_WORK_PER_TASK, 1, _TASKS_PER_WORKER * engine.workers)
+        )
         inner = np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1])
         edges = np.unique([0, *inner, len(self.starts) - 1]).tolist()
         return engine.map_here(lambda span: task(*span), pairwise(edges))

@@ -1,6 +1,6 @@
 """Passes of single-cell gradient steps, and the learning rate between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -9,30 +9,6 @@ from pydantic import Field
 from recbench.solvers.linalg import rebalanced
 from recbench.solvers.problem import Cells, Kind, Problem
 from recbench.solvers.solver import Progress, Solver
-
-
-def update_cells(
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    user_factors: np.ndarray,
-    item_factors: np.ndarray,
-    user_decay: np.ndarray,
-    item_decay: np.ndarray,
-    rate: float,
-) -> None:
-    """One gradient step per cell. `loop` runs this as it stands, and `sgd` compiles it."""
-    rank = user_factors.shape[1]
-    for n in range(len(values)):
-        p, q = user_factors[users[n]], item_factors[items[n]]
-        prediction = 0.0
-        for k in range(rank):
-            prediction += p[k] * q[k]
-        step = rate * (values[n] - prediction)
-        p_decay, q_decay = rate * user_decay[users[n]], rate * item_decay[items[n]]
-        for k in range(rank):
-            p[k] += step * q[k] - p_decay * p[k]
-            q[k] += step * p[k] - q_decay * q[k]
 
 
 class CellSolver(Solver):
@@ -51,6 +27,7 @@ class CellSolver(Solver):
         self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
     ) -> Iterator[Progress]:
         generator = np.random.default_rng(seed)
+        blocks = self.schedule(problem)
         decays = (
             problem.user_penalty / np.maximum(problem.user_cells, 1),
             problem.item_penalty / np.maximum(problem.item_cells, 1),
@@ -58,7 +35,7 @@ class CellSolver(Solver):
 
         def one_pass(factors: tuple[np.ndarray, np.ndarray], rate: float) -> Iterator[Progress]:
             done = 0
-            for block in problem.cell_blocks():
+            for block in blocks():
                 for cells in self._pieces(block, generator):
                     type(self).update(*cells, *factors, *decays, rate)
                     done += len(cells.values)
@@ -89,6 +66,10 @@ class CellSolver(Solver):
                 objective = loss + problem.penalty(*factors)
             rate *= 1.05 if helped else 0.5
             yield Progress(*factors, loss, undone=not helped)
+
+    def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
+        """What gives each pass its blocks of cells."""
+        return problem.cell_blocks
 
     def _pieces(self, block: Cells, generator: np.random.Generator) -> Iterator[Cells]:
         order = generator.permutation(len(block.values)) if self.shuffle else None

@@ -1,56 +1,95 @@
-"""Many small ridge regressions, one for each row of a sparse matrix."""
+"""Many small ridge regressions, one for each row of a sparse matrix.
+
+Work arrays are flat, with rows `stride` apart. A stride is a whole number of tiles (two vectors),
+and what pads a row is 0.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from recbench.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.compiled import FLOAT, INT, helper, kernel, reads, writes
+from recbench.solvers.lanes import load, splat, store, total, width
 
-_GATHERED_ROWS = 256
-_SMALLEST_BLAS_PRODUCT = 8  # rows; under this a call costs more than the loops
+_GATHERED_ROWS = 64  # stay in the L1 cache
+_FEW_CELLS = 6  # up to here, plain inner products beat transposing
 _LEAST_PIVOT = 1e-11  # relative; a direction that only rounding supports gets no weight
 
 
-@kernel(writes("float64", 2), writes("float64"))
-def _solve_in_place(matrix: np.ndarray, vector: np.ndarray) -> None:
-    """Cholesky solve from the lower triangle of a positive semi-definite matrix."""
-    size = len(vector)
+@helper
+def _add_gram(data: np.ndarray, length: int, size: int, stride: int, out: np.ndarray) -> None:
+    """out += dataᵀ·data on the tiles that reach the upper triangle, four rows at a time."""
+    half = width(data)
+    for top in range(0, size, 4):
+        for left in range(top - top % (2 * half), stride, 2 * half):
+            a = top * stride + left
+            b, c, d = a + stride, a + 2 * stride, a + 3 * stride
+            a0, a1, b0, b1 = load(out, a), load(out, a + half), load(out, b), load(out, b + half)
+            c0, c1, d0, d1 = load(out, c), load(out, c + half), load(out, d), load(out, d + half)
+            for t in range(length):
+                x0, x1 = load(data, t * stride + left), load(data, t * stride + left + half)
+                at = t * stride + top
+                y = splat(data, data[np.uint64(at)])
+                a0, a1 = a0 + y * x0, a1 + y * x1
+                y = splat(data, data[np.uint64(at + 1)])
+                b0, b1 = b0 + y * x0, b1 + y * x1
+                y = splat(data, data[np.uint64(at + 2)])
+                c0, c1 = c0 + y * x0, c1 + y * x1
+                y = splat(data, data[np.uint64(at + 3)])
+                d0, d1 = d0 + y * x0, d1 + y * x1
+            for place, low, high in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (d, d0, d1)):
+                store(out, place, low)
+                store(out, place + half, high)
+
+
+@helper
+def _solve(
+    system: np.ndarray, size: int, stride: int, weight: float, ridge: float, work: np.ndarray
+) -> None:
+    """Solve (weight·system + ridge·I)·x = work[0] into work[1], by Uᵀ·D⁻¹·U in place."""
+    half = width(system)
+    right, x, inverse, forward = work[0], work[1], work[2], work[3]
     for j in range(size):
-        pivot_row = matrix[j]
-        pivot, value = pivot_row[j], vector[j]
-        for k in range(j):
-            pivot -= pivot_row[k] * pivot_row[k]
-            value -= pivot_row[k] * vector[k]
-        inverse = 1 / np.sqrt(pivot) if pivot > _LEAST_PIVOT * pivot_row[j] else 0.0
-        pivot_row[j], vector[j] = inverse, value * inverse
-        i = j + 1
-        while i + 4 <= size:  # four rows at once share the loads of the pivot row
-            a, b, c, d = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
-            sum_a = sum_b = sum_c = sum_d = 0.0
+        row, diagonal = j * stride, np.uint64(j * stride + j)
+        least = _LEAST_PIVOT * (weight * system[diagonal] + ridge)
+        first = j - j % (2 * half)
+        for left in range(first, stride, 2 * half):
+            low = splat(system, weight) * load(system, row + left)
+            high = splat(system, weight) * load(system, row + left + half)
             for k in range(j):
-                sum_a += a[k] * pivot_row[k]
-                sum_b += b[k] * pivot_row[k]
-                sum_c += c[k] * pivot_row[k]
-                sum_d += d[k] * pivot_row[k]
-            a[j], b[j] = (a[j] - sum_a) * inverse, (b[j] - sum_b) * inverse
-            c[j], d[j] = (c[j] - sum_c) * inverse, (d[j] - sum_d) * inverse
-            i += 4
-        for last in range(i, size):
-            a, sum_a = matrix[last], 0.0
-            for k in range(j):
-                sum_a += a[k] * pivot_row[k]
-            a[j] = (a[j] - sum_a) * inverse
+                at = k * stride
+                y = splat(system, system[np.uint64(at + j)] * inverse[np.uint64(k)])
+                low, high = (
+                    low - y * load(system, at + left),
+                    high - y * load(system, at + left + half),
+                )
+            store(system, row + left, low)
+            store(system, row + left + half, high)
+        pivot = system[diagonal] + ridge
+        inverse[j] = 1 / pivot if pivot > least else 0.0
+        forward[j] = right[j]
+        y = splat(system, right[j] * inverse[j])
+        for left in range(first, stride, half):
+            store(right, left, load(right, left) - y * load(system, row + left))
+    x[:stride] = 0
     for j in range(size - 1, -1, -1):
-        pivot_row = matrix[j]
-        value = vector[j] * pivot_row[j]
-        vector[j] = value
-        for k in range(j):
-            vector[k] -= value * pivot_row[k]
+        known = splat(system, 0)
+        for left in range(j - j % half, stride, half):
+            known = known + load(system, j * stride + left) * load(x, left)
+        x[j] = (forward[j] - total(known)) * inverse[j]
 
 
-@kernel(
-    reads("int64"), reads("int32"), reads("float64"), reads("float64", 2), reads("float64"),
-    FLOAT, FLOAT, INT, INT, writes("float64", 2),
-)  # fmt: skip
-def solve_rows(
+@helper
+def _add_scaled(target: np.ndarray, scale: float, source: np.ndarray) -> None:
+    half, y = width(source), splat(source, scale)
+    whole = len(source) - len(source) % half
+    for k in range(0, whole, half):
+        store(target, k, load(target, k) + y * load(source, k))
+    for k in range(whole, len(source)):
+        target[k] += scale * source[k]
+
+
+def _solve_rows(
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -62,56 +101,86 @@ def solve_rows(
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """out[row] = (gram_weight·FᵀF + ridge[row]·I)⁻¹ · Fᵀ·(value_weight·y).
-
-    F holds the rows of `other` that the row's cells name, and y their values. With fewer cells
-    than the rank, the equal Fᵀ·(gram_weight·FFᵀ + ridge·I)⁻¹·y is the smaller system; in a long
-    tail that is nearly every row.
-    """
-    rank = other.shape[1]
-    gathered = np.empty((max(_GATHERED_ROWS, rank), rank))
-    cells, part, dual = np.empty(rank * rank), np.empty((rank, rank)), np.empty(rank)
+    rank, half = other.shape[1], width(other)
+    widest = rank + -rank % (2 * half)
+    whole = rank - rank % half
+    gathered = np.zeros(_GATHERED_ROWS * widest, other.dtype)
+    transposed = np.empty(rank * widest, other.dtype)
+    system, work = np.empty(widest * widest, other.dtype), np.empty((4, widest), other.dtype)
+    right, x = work[0], work[1]
     for row in range(first, stop):
         start, n = starts[row], starts[row + 1] - starts[row]
-        solution = out[row]
-        solution[:] = 0
         size = min(n, rank)
-        system = cells[: size * size].reshape(size, size)
-        if n < rank:
-            for a in range(n):
-                source, target = other[columns[start + a]], gathered[a]
+        stride = size + -size % (2 * half)
+        system[: (size + -size % 4) * stride] = 0
+        right[:stride] = 0
+        if n >= rank:
+            for offset in range(start, start + n, _GATHERED_ROWS):
+                taken = min(_GATHERED_ROWS, start + n - offset)
+                for t in range(taken):
+                    source = other[np.uint32(columns[np.uint64(offset + t)])]
+                    for k in range(0, whole, half):
+                        store(gathered, t * stride + k, load(source, k))
+                    for k in range(whole, rank):
+                        gathered[np.uint64(t * stride + k)] = source[np.uint64(k)]
+                _add_gram(gathered, taken, size, stride, system)
+                for k in range(0, rank, half):
+                    summed = load(right, k)
+                    for t in range(taken):
+                        y = splat(other, value_weight * values[np.uint64(offset + t)])
+                        summed = summed + y * load(gathered, t * stride + k)
+                    store(right, k, summed)
+            _solve(system, size, stride, gram_weight, ridge[row], work)
+            for k in range(rank):
+                out[row, k] = x[k]
+            continue
+        if n > _FEW_CELLS:
+            transposed[: rank * stride] = 0
+        for a in range(n):
+            source = other[columns[start + a]]
+            right[a] = value_weight * values[start + a]
+            if n > _FEW_CELLS:
                 for k in range(rank):
-                    target[k] = source[k]
-                dual[a] = value_weight * values[start + a]
-            if n >= _SMALLEST_BLAS_PRODUCT:
-                np.dot(gathered[:n], gathered[:n].T, system)
-            else:
-                for a in range(n):
-                    for b in range(a + 1):
-                        total = 0.0
-                        for k in range(rank):
-                            total += gathered[a, k] * gathered[b, k]
-                        system[a, b] = total
-        else:
-            for offset in range(0, n, len(gathered)):
-                taken = min(len(gathered), n - offset)
-                for a in range(taken):
-                    source, target = other[columns[start + offset + a]], gathered[a]
-                    value = value_weight * values[start + offset + a]
-                    for k in range(rank):
-                        target[k] = source[k]
-                        solution[k] += value * source[k]
-                np.dot(gathered[:taken].T, gathered[:taken], part if offset else system)
-                if offset:
-                    system += part
-        for a in range(size):
-            line = system[a]
-            for b in range(a + 1):
-                line[b] *= gram_weight
-            line[a] += ridge[row]
-        _solve_in_place(system, dual[:n] if n < rank else solution)
-        if n < rank:
-            for a in range(n):
-                source, value = gathered[a], dual[a]
-                for k in range(rank):
-                    solution[k] += value * source[k]
+                    transposed[np.uint64(k * stride + a)] = source[np.uint64(k)]
+                continue
+            for b in range(a, n):
+                partner, summed = other[columns[start + b]], splat(other, 0)
+                for k in range(0, whole, half):
+                    summed = summed + load(source, k) * load(partner, k)
+                product = total(summed)
+                for k in range(whole, rank):
+                    product += source[k] * partner[k]
+                system[a * stride + b] = system[b * stride + a] = product
+        if n > _FEW_CELLS:
+            _add_gram(transposed, rank, size, stride, system)
+        _solve(system, size, stride, gram_weight, ridge[row], work)
+        out[row] = 0
+        for a in range(n):
+            _add_scaled(out[row], x[a], other[columns[start + a]])
+
+
+def _compiled(dtype: str) -> Any:
+    cells = reads("int64"), reads("int32"), reads("float64")
+    settings = reads("float64"), FLOAT, FLOAT, INT, INT
+    return kernel(*cells, reads(dtype, 2), *settings, writes(dtype, 2))(_solve_rows)
+
+
+_KERNELS = {np.dtype(dtype): _compiled(dtype) for dtype in ("float32", "float64")}
+
+
+def solve_rows(
+    cells: tuple[np.ndarray, np.ndarray, np.ndarray],
+    other: np.ndarray,
+    ridge: np.ndarray,
+    weights: tuple[float, float],
+    first: int,
+    stop: int,
+    out: np.ndarray,
+) -> None:
+    """out[row] = (g·FᵀF + ridge[row]·I)⁻¹ · Fᵀ·(v·y), for (g, v) = `weights`.
+
+    `cells` is (starts, columns, values). F holds the rows of `other` that the row's cells name,
+    and y their values. With fewer cells than the rank, the equal Fᵀ·(g·FFᵀ + ridge·I)⁻¹·(v·y) is
+    the smaller system; in a long tail that is nearly every row.
+    """
+    _KERNELS[other.dtype](*cells, other, ridge, *weights, first, stop, out)

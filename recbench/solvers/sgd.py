@@ -1,14 +1,84 @@
-from recbench.compiled import FLOAT, kernel, reads, writes
-from recbench.solvers.passes import CellSolver, update_cells
+from collections.abc import Callable, Iterable
 
-_compile = kernel(
+import numpy as np
+
+from recbench.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.solvers.lanes import load, splat, store, total
+from recbench.solvers.passes import CellSolver
+from recbench.solvers.problem import Cells, Problem
+
+_CELLS_PER_WAVE_GROUP = 1 << 16  # few enough that the group's factors stay in the cache
+
+
+@kernel(
     reads("int32"), reads("int32"), reads("float64"), writes("float64", 2), writes("float64", 2),
     reads("float64"), reads("float64"), FLOAT,
 )  # fmt: skip
+def _update_cells(
+    users: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    user_factors: np.ndarray,
+    item_factors: np.ndarray,
+    user_decay: np.ndarray,
+    item_decay: np.ndarray,
+    rate: float,
+) -> None:
+    """The loop's `update_cells`, four factors at a time."""
+    rank = user_factors.shape[1]
+    whole = rank - rank % 4
+    left, right = user_factors.reshape(-1), item_factors.reshape(-1)
+    for n in range(len(values)):
+        user, item = np.uint32(users[n]), np.uint32(items[n])
+        p, q = user * rank, item * rank
+        products, error, k = splat(left, 0), values[n], 0
+        while k < whole:
+            products = products + load(left, p + k) * load(right, q + k)
+            k += 4
+        for extra in range(3):
+            if k + extra < rank:
+                error -= left[np.uint64(p + k + extra)] * right[np.uint64(q + k + extra)]
+        step = rate * (error - total(products))
+        p_kept, q_kept, k = 1 - rate * user_decay[user], 1 - rate * item_decay[item], 0
+        while k < whole:
+            old_q = load(right, q + k)
+            new_p = splat(left, p_kept) * load(left, p + k) + splat(left, step) * old_q
+            store(left, p + k, new_p)
+            store(right, q + k, splat(left, q_kept) * old_q + splat(left, step) * new_p)
+            k += 4
+        for extra in range(3):
+            if k + extra < rank:
+                i, j = np.uint64(p + k + extra), np.uint64(q + k + extra)
+                left[i] = p_kept * left[i] + step * right[j]
+                right[j] = q_kept * right[j] + step * left[i]
+
+
+@kernel(reads("int32"), reads("int32"), INT, INT)
+def _waves(users: np.ndarray, items: np.ndarray, n_users: int, n_items: int) -> np.ndarray:
+    """Number each cell after the earlier cells of its user, of its item, and of earlier groups."""
+    of_user, of_item = np.zeros(n_users, np.int32), np.zeros(n_items, np.int32)
+    waves, floor, latest = np.empty(len(users), np.int32), 0, 0
+    for n in range(len(users)):
+        if n % _CELLS_PER_WAVE_GROUP == 0:
+            floor = latest
+        wave = max(of_user[users[n]], of_item[items[n]], floor) + 1
+        waves[n] = of_user[users[n]] = of_item[items[n]] = wave
+        latest = max(latest, wave)
+    return waves
 
 
 class SGD(CellSolver):
     """The loop's updates, compiled."""
 
-    update = staticmethod(_compile(update_cells))
+    update = staticmethod(_update_cells)
     cells_between_yields = 1 << 20
+
+    def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
+        """Cells that share no user and no item commute, so the result stays the loop's. Put side
+        by side, the processor overlaps them; each cell of one user must wait for the last."""
+        if problem.kind != "sparse" or self.shuffle:
+            return problem.cell_blocks
+        (cells,) = problem.cell_blocks()
+        order = np.argsort(_waves(cells.users, cells.items, *problem.shape), kind="stable")
+        interleaved = [Cells(*(column[order] for column in cells))]
+        return lambda: interleaved

@@ -54,6 +54,7 @@ def spectra(problem: DenseProblem, start: np.ndarray, seed: int) -> Iterator[Spe
 def leading_spectrum(problem: DenseProblem, rank: int, tolerance: float) -> Spectrum:
     """Iterate until the energy of the first `rank` values grows by less than `tolerance`."""
     start = np.random.default_rng(0).normal(size=(problem.shape[0], rank))
+    start[:, 0] = 1  # ratings have a mean, so this is close to the first singular vector
     energy = -1.0
     for spectrum in islice(spectra(problem, start, seed=1), _MOST_PASSES):
         previous, energy = energy, float(np.sum(spectrum.values[:rank] ** 2))

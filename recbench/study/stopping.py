@@ -16,7 +16,9 @@ _VANISHED = 1e-6  # share of the starting factors' squared size
 class Stopper:
     """Judges the objective after each whole step."""
 
-    def __init__(self, stop: Stop, window: int, problem: Problem, objective: float, size: float) -> None:
+    def __init__(
+        self, stop: Stop, window: int, problem: Problem, objective: float, size: float
+    ) -> None:
         """`objective` and `size` (the squared norm) are those of the starting factors."""
         self._stop = stop
         self._problem = problem

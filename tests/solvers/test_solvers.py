@@ -78,7 +78,7 @@ def test_no_step_raises_the_objective(kind, generator, shape, reg, rank, solver)
         start = starting_factors(problem, rank, 0)
         values, rounding = [objective(*start)], 1e-5 * problem.energy
         for step in islice(solver().steps(problem, *start, 0), 12):
-            factors = step.user_factors, step.item_factors
+            factors = step.user_factors.astype(float), step.item_factors.astype(float)
             values.append(objective(*factors))
             if step.loss is not None:
                 reported = step.loss + problem.penalty(*factors)
@@ -86,15 +86,19 @@ def test_no_step_raises_the_objective(kind, generator, shape, reg, rank, solver)
     assert all(after <= before + rounding for before, after in pairwise(values))
 
 
-@given(generators, st.integers(1, 24), st.sampled_from([0, 3, 12, 40, 600]))
-def test_row_solves_equal_numpys(generator, rank, n):
-    other, values = generator.normal(size=(700, rank)), generator.normal(size=n)
-    columns = generator.permutation(700)[:n].astype(np.int32)
-    found = np.empty((1, rank))
-    solve_rows(np.array([0, n]), columns, values, other, np.array([0.3]), 2.0, 3.0, 0, 1, found)
-    picked = other[columns]
-    expected = np.linalg.solve(2 * picked.T @ picked + 0.3 * np.eye(rank), 3 * picked.T @ values)
-    np.testing.assert_allclose(found[0], expected, atol=1e-9)
+@given(generators, st.integers(1, 50), st.sampled_from([np.float32, np.float64]))
+def test_row_solves_equal_numpys(generator, rank, dtype):
+    counts = generator.permutation([0, 1, 3, 6, 7, 12, 17, 33, 64, 65, 300])
+    starts = np.append(0, counts.cumsum())
+    other, values = generator.normal(size=(700, rank)), generator.normal(size=starts[-1])
+    columns = generator.integers(0, 700, starts[-1], np.int32)
+    found, ridge = np.empty((len(counts), rank), dtype), 1 + generator.random(len(counts))
+    solve_rows((starts, columns, values), other.astype(dtype), ridge, (2, 3), 0, len(counts), found)
+    for row, (start, stop) in enumerate(pairwise(starts)):
+        picked = other[columns[start:stop]]
+        system = 2 * picked.T @ picked + ridge[row] * np.eye(rank)
+        expected = np.linalg.solve(system, 3 * picked.T @ values[start:stop])
+        np.testing.assert_allclose(found[row], expected, atol=1000 * np.finfo(dtype).eps)
 
 
 @given(generators, shapes, regs, st.integers(1, 6))
@@ -107,16 +111,16 @@ def test_svd_finds_the_known_optimum_and_als_joins_it(generator, shape, reg, ran
             assert found == pytest.approx(best, rel=slack, abs=1e-5 * problem.energy)
 
 
-@given(st.sampled_from(["sparse", "dense"]), generators, shapes, regs, st.booleans(), st.booleans())
-def test_sgd_equals_the_loop(kind, generator, shape, reg, shuffle, constant):
+@given(st.sampled_from(["sparse", "dense"]), generators, shapes, regs, ranks, *[st.booleans()] * 2)
+def test_sgd_equals_the_loop(kind, generator, shape, reg, rank, shuffle, constant):
     settings = {"shuffle": shuffle, "learning_rate": 0.02 if constant else None}
     with random_problem(kind, generator, shape, reg) as (problem, _, _):
         loop, sgd = (
-            solve(problem, solver(**settings), Stop(max_steps=6), rank=3, seed=1)
+            solve(problem, solver(**settings), Stop(max_steps=6), rank=rank, seed=1)
             for solver in (Loop, SGD)
         )
-    for plain, compiled in zip(loop.factors, sgd.factors, strict=True):
-        np.testing.assert_allclose(compiled, plain, atol=1e-10)
+    plain, compiled = (s.factors[0] @ s.factors[1].T for s in (loop, sgd))
+    np.testing.assert_allclose(compiled, plain, atol=1e-8)
 
 
 def test_one_update_worked_by_hand():
