@@ -32,12 +32,11 @@ BLOCK_SIZES = [128] if SMALL else [512, 1024]
 
 @cache
 def splits(name):
-    """The training data and the test rows of each split: MovieLens's five, or else seed 0."""
+    """The training data and the test rows of each split: MovieLens's five, or else seeds 0 to 2."""
     kind, _, scale = name.partition("synthetic-")
     data = {"name": kind} if kind else {"name": "synthetic", "options": {"scale": float(scale)}}
-    study = find_study(
-        {"data": data, "split": {"kind": "given" if kind == "ml-100k" else "random"}}
-    )
+    how = {"kind": "given"} if kind == "ml-100k" else {"seeds": [0] if SMALL else [0, 1, 2]}
+    study = find_study({"data": data, "split": how})
     dataset = study.load(None, 2**30, WORKERS)
     made = study.split_kind.make(dataset)
     return [(training_of(dataset, one), dataset.rows.take(one.test)) for one in made]

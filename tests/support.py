@@ -57,8 +57,8 @@ def store_of(matrix, block_shape, space):
 
 
 @st.composite
-def rules(draw, sizes=st.integers(1, 24), minimums=st.sampled_from([0.0, 0.0, 0.3, 0.5, 0.8, 1.0])):
-    size, generator = draw(sizes), draw(generators)
+def rules(draw, largest=24):
+    size, generator = draw(st.integers(1, largest)), draw(generators)
     density = draw(st.sampled_from([0.03, 0.15, 0.6]))
     vectors = generator.random((size, draw(st.integers(1, 14)))) < density
     vectors[generator.random(size) < 0.3] = False
@@ -71,7 +71,7 @@ def rules(draw, sizes=st.integers(1, 24), minimums=st.sampled_from([0.0, 0.0, 0.
         "test",
         None if links is None else sparse.csr_array(links.astype(np.float32)),
         sparse.csr_array(vectors.astype(np.float32)) if has_vectors else None,
-        draw(minimums),
+        draw(st.sampled_from([0.0, 0.0, 0.3, 0.5, 0.8, 1.0])),
     )
 
 

@@ -6,12 +6,13 @@ from recbench.blocks.engine import Engine
 from recbench.solvers.problem import Factors, Problem
 
 _NEGLIGIBLE = 1e-13  # an eigenvalue of a float64 Gram matrix this far under the largest is noise
-_CELLS_PER_PIECE = 1 << 18
+_CELLS_PER_PIECE = 100_000
 
 
 def _pieces(tall: np.ndarray) -> list[slice]:
-    rows = max(1, _CELLS_PER_PIECE // max(1, tall.shape[1]))
-    return [slice(start, start + rows) for start in range(0, len(tall), rows)]
+    """Equal ranges of rows; a power of two of them, so that they share out evenly."""
+    count = 1 << (tall.size // _CELLS_PER_PIECE).bit_length()
+    return [slice(len(tall) * n // count, len(tall) * (n + 1) // count) for n in range(count)]
 
 
 def gram(tall: np.ndarray, engine: Engine, weights: np.ndarray | None = None) -> np.ndarray:

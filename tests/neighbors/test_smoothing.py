@@ -24,8 +24,8 @@ class NarrowPanels(MemoryPlan):
 
 @settings(max_examples=120)
 @given(
-    user_rule=rules(st.integers(1, 9)),
-    item_rule=rules(st.integers(1, 19)),
+    user_rule=rules(9),
+    item_rule=rules(19),
     block=st.sampled_from([2, 3, 4, 6, 9, 16, 20]),
     generator=generators,
     sharpness=st.sampled_from([0, 1, 2.5, 4, 17]),
