@@ -41,7 +41,8 @@ def measure(folder):
     figures["blocks"] = sum(path.parent.parent.name == "c" for path in files)
     runs = pd.read_csv(folder / "out/runs.csv").dropna(axis=1, how="all")
     shown = ["status", "steps", "prepare_seconds", "fit_seconds", "peak_mib", "rmse", "ndcg@10"]
-    print(json.dumps(figures), runs.set_index("label").filter(shown).round(4), sep="\n", flush=True)
+    table = runs.set_index("label").filter(shown).round(4).to_string()
+    print(json.dumps(figures), table, sep="\n", flush=True)
 
 
 def write_ratings(folder, users, items, per_user):

@@ -6,6 +6,8 @@ The public names load on first use, so that the command line starts without the 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from recbench import registry
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -52,6 +54,7 @@ __all__ = [
     "load_model",
     "load_results",
     "matrices",
+    "registry",
     "run",
     "write_report",
 ]

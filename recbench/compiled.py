@@ -30,7 +30,9 @@ INT, FLOAT, FLOAT32, BOOL = types.int64, types.float64, types.float32, types.boo
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels in the same file call. It is compiled and cached with them."""
-    return numba.njit(error_model="numpy", fastmath=_FAST_MATH, _nrt=False)(function)
+    # It allocates nothing, so it can do without reference counts on the arrays that it is given.
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": _FAST_MATH, "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 def kernel(*arguments: Any, exact: bool = False) -> Callable[[Callable[..., Any]], Any]:

@@ -35,7 +35,7 @@ def check_model(name: str, params: dict[str, Any] | None = None, solver: str = "
     cls = registry.models.get(name)
     params = params or {}
     ratings, signed = sample_training(1, 5), sample_training(-2, 2)
-    cases = {
+    cases: dict[str, tuple[Training, dict[str, Any]]] = {
         "unseen users and items": (ratings, {}),
         "zero and negative values": (signed, {}),
         "all values equal": (sample_training(3, 3), {}),
@@ -54,7 +54,7 @@ def check_model(name: str, params: dict[str, Any] | None = None, solver: str = "
         with _context(workers) as context:
             answers.append(_checked_scores(_fit(model, solver, ratings, context), name))
     _require(
-        np.allclose(*answers, rtol=1e-3, atol=1e-3),
+        np.allclose(answers[0], answers[1], rtol=1e-3, atol=1e-3),
         f"{name}: one seed must give one answer, in a second fit and at any worker count",
     )
 

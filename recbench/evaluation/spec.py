@@ -20,7 +20,9 @@ class EvaluateSpec(Parameters):
     metrics: list[str] = Field(default=[])
     """Plug-in metrics to report after the built-in ones."""
     reference: str | None = None
-    """The label from which differences are taken."""
+    """The label from which differences are taken; by default the first `baseline`."""
+    ranking_reference: str | None = None
+    """The same for ranking metrics; by default `reference`, or else the first `popularity`."""
 
     @field_validator("k", mode="before")
     @classmethod

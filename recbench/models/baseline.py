@@ -9,7 +9,7 @@ from scipy import sparse
 from recbench.data.training import Training
 from recbench.models.effects import EffectsProblem
 from recbench.models.model import Context, Model
-from recbench.models.predictor import FactorPredictor
+from recbench.models.predictor import FactorPredictor, Predictor
 from recbench.models.row_sums import RowSums
 
 
@@ -86,7 +86,11 @@ class Baseline(Model):
     tag_ridge: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Penalty on tag terms, in ratings; estimated by default."""
 
-    def fit(self, train: Training, context: Context) -> FactorPredictor:
+    def fit(self, train: Training, context: Context) -> Predictor:
+        return self.fit_base(train).predictor
+
+    def fit_base(self, train: Training) -> Base:
+        """Models that build on the baseline inherit this and its parameters."""
         return fit_base(
             train,
             tags=self.baseline_tags,
@@ -94,4 +98,4 @@ class Baseline(Model):
             user_ridge=self.user_ridge,
             item_ridge=self.item_ridge,
             tag_ridge=self.tag_ridge,
-        ).predictor
+        )

@@ -9,15 +9,15 @@ from pydantic import Field
 from scipy import sparse
 
 from recbench.data.training import Training
+from recbench.models.baseline import Baseline
 from recbench.models.model import Context
-from recbench.models.on_base import OnBase
 from recbench.models.predictor import FactorPredictor, Predictor
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
 
 _CELLS_AT_ONCE = 1 << 20
 
 
-class ItemKNN(OnBase):
+class ItemKNN(Baseline):
     """base + Σ w·(r − base) / (Σ w + shrinkage) over the user's items, with w = S^sharpness."""
 
     feedback: Literal["auto", "implicit"] = "auto"

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from recbench.data.training import Training
 from recbench.limits import MAX_RANK
+from recbench.models.baseline import Baseline
 from recbench.models.factor import FactorModel, Prepared
 from recbench.models.model import Context
-from recbench.models.on_base import OnBase
 from recbench.models.predictor import FactorPredictor
 from recbench.solvers.observed import ImplicitProblem, SparseProblem
 from recbench.solvers.problem import Kind
@@ -41,7 +41,7 @@ class MF(FactorModel):
         return Prepared(problem, predictor, {"reg": reg})
 
 
-class ResidualMF(OnBase, FactorModel):
+class ResidualMF(Baseline, FactorModel):
     """The baseline, plus a factorisation of what it leaves."""
 
     rank: int = Field(20, ge=0, le=MAX_RANK)

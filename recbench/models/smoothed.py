@@ -11,9 +11,8 @@ from recbench.blocks.lookup import read_cells, read_rows
 from recbench.blocks.store import Store
 from recbench.blocks.workspace import Workspace
 from recbench.data.training import Training
-from recbench.models.baseline import Base
+from recbench.models.baseline import Base, Baseline
 from recbench.models.model import Context
-from recbench.models.on_base import OnBase
 from recbench.models.predictor import FactorPredictor, Predictor
 from recbench.neighbors.covariates import own_covariates
 from recbench.neighbors.distance import build_distance
@@ -67,7 +66,7 @@ def distances(side: str, train: Training, similarity: Similarity, workspace: Wor
     return build_distance(side, similarity, covariates, workspace)
 
 
-class SmoothedModel(OnBase):
+class SmoothedModel(Baseline):
     user_bandwidth: float = Field(0.33, gt=0)
     """Width of the kernel on distances between users; inf drops the kernel."""
     item_bandwidth: float = Field(2.6, gt=0)

@@ -12,7 +12,7 @@ from recbench.report.figures.style import Picture
 from recbench.report.figures.tuning import tuning_pictures
 from recbench.report.formats import table_files
 from recbench.report.page import render_page
-from recbench.report.paired import compare_rows
+from recbench.report.paired import Comparisons, compare_rows
 from recbench.report.race import race_table
 from recbench.report.scores import accuracy_table, scored_columns, topk_table
 from recbench.report.table import Table
@@ -50,12 +50,16 @@ def study_tables(results: Results, entries: list[Entry]) -> list[Table]:
     """Those that apply to the study."""
     manifest = results.manifest
     reference = first_with_label(entries, manifest.reference)
-    pairs = [(reference, entry) for entry in entries if reference and entry is not reference]
-    tests = compare_rows(results, pairs, scored_columns(manifest, entries))
+    for_ranking = first_with_label(entries, manifest.ranking_reference) or reference
+    tests: Comparisons = {}
+    for base, ranks in ((reference, False), (for_ranking, True)):
+        pairs = [(base, entry) for entry in entries if base and entry is not base]
+        columns = [c for c in scored_columns(manifest, entries) if ("@" in c) == ranks]
+        tests |= compare_rows(results, pairs, columns)
     tables = [
         accuracy_table(manifest, entries, tests, reference),
-        topk_table(manifest, entries, tests, reference),
-        differences_table(manifest, entries, tests, reference),
+        topk_table(manifest, entries, tests, for_ranking),
+        differences_table(manifest, entries, tests),
         ablations_table(results, entries),
         race_table(results, entries),
         blocks_table(manifest, entries),

@@ -21,10 +21,10 @@ _METHOD = (
 
 
 def differences_table(
-    manifest: Manifest, entries: Sequence[Entry], tests: Comparisons, reference: Entry | None
+    manifest: Manifest, entries: Sequence[Entry], tests: Comparisons
 ) -> Table | None:
     metrics = [metric for metric in headline_columns(manifest, entries) if tests.get(metric)]
-    if reference is None or not metrics:
+    if not metrics:
         return None
     rows = [
         (metric, entry)
@@ -33,8 +33,12 @@ def differences_table(
         if entry in tests[metric] or entry.problem
     ]
     shown = [entry for _, entry in rows]
+    first, last = (next(iter(tests[metrics[n]].values())).base.name for n in (0, -1))
+    for_ranking = (
+        "" if first == last else f", and for {captions.metric_title(metrics[-1])} of {last}"
+    )
     caption = captions.join(
-        f"Each row's score minus that of {reference.name}.",
+        f"Each row's score minus that of {first}{for_ranking}.",
         captions.setting(manifest),
         captions.variants(manifest, metrics),
         _METHOD,

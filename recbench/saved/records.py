@@ -127,6 +127,7 @@ class Manifest(_Record):
     splits: list[SplitRecord]
     metrics: dict[str, MetricRecord]  # by score column, such as "rmse_cold_item" or "ndcg@10"
     reference: str | None = None  # the label from which differences are taken
+    ranking_reference: str | None = None  # the same for ranking metrics, if it is another
     runs: list[str] = []  # the study's fits, in order
     skipped: list[str] = []  # a line per model that was not installed
     versions: dict[str, str]

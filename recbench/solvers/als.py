@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -70,30 +71,44 @@ def _best_rows(
     rank = other.shape[1]
     rows = np.empty((len(ridge), rank), other.dtype)
     weights = problem.weight - problem.background, problem.weight
-    arguments = (cells.starts, cells.columns, cells.values), other, ridge, weights
-    cells.map(problem.engine, rank * rank / 2, lambda *span: solve_rows(*arguments, *span, rows))
+    solve = partial(solve_rows, (cells.starts, cells.columns, cells.values), other, ridge, weights)
+    cells.map(problem.engine, rank * rank / 2, lambda first, stop: solve(first, stop, rows))
     return rows
 
 
 def _dense_steps(problem: DenseProblem, user_factors: np.ndarray) -> Iterator[Progress]:
-    """One read of y per step: a panel gives its items' factors, and at once their part of y·Q."""
+    """One read of y per step: a panel gives its items' factors, and at once their part of y·Q.
+
+    The objective is carried forward by what each half step gains. Taken afresh from float32
+    products, its rounding would let the block size decide at which step a fit stops.
+    """
     engine = problem.engine
     ridge = problem.reg * np.eye(user_factors.shape[1])
-    is_first = True
+    item_factors, objective = None, 0.0
     while True:
-        left = user_factors @ power(gram(user_factors, engine) + ridge, -1)
-        item_factors, y_times_items = problem.products(left)
-        item_gram = gram(item_factors, engine)
-        if is_first:
+        system = gram(user_factors, engine) + ridge
+        new_items, y_times_items = problem.products(user_factors @ power(system, -1))
+        is_first = item_factors is None
+        if item_factors is None:
             # From random factors every column of Q leans along y's first singular vector, and
             # float32 would lose the rest in y·Q. Separate the columns and multiply again.
-            item_factors = times(item_factors, np.linalg.eigh(item_gram)[1], engine)
-            y_times_items = problem.products(right=item_factors)[1]
-            item_gram, is_first = gram(item_factors, engine), False
-        user_factors = y_times_items @ power(item_gram + ridge, -1, _FLOAT32_NOISE)
-        user_gram = gram(user_factors, engine)
-        loss = problem.loss_from(user_factors, y_times_items, user_gram, item_gram)
+            new_items = times(new_items, np.linalg.eigh(gram(new_items, engine))[1], engine)
+            y_times_items = problem.products(right=new_items)[1]
+        else:
+            moved = np.subtract(new_items, item_factors, dtype=np.float32)
+            objective -= np.vdot(gram(moved, engine), system)
+            del moved
+        item_gram = gram(new_items, engine)
+        system = item_gram + ridge
+        new_users = y_times_items @ power(system, -1, _FLOAT32_NOISE)
+        user_gram = gram(new_users, engine)
+        if is_first:
+            loss = problem.loss_from(new_users, y_times_items, user_gram, item_gram)
+        else:
+            objective -= np.vdot(gram(new_users - user_factors, engine), system)
+            loss = objective - problem.reg * np.trace(user_gram + item_gram)
         user_turn, item_turn = balancing(user_gram, item_gram)
-        user_factors = user_factors @ user_turn
-        item_factors = times(item_factors, item_turn, engine)
-        yield Progress(user_factors, item_factors, loss)
+        user_factors, item_factors = new_users @ user_turn, times(new_items, item_turn, engine)
+        del new_items
+        objective = loss + problem.penalty(user_factors, item_factors)
+        yield Progress(user_factors, item_factors, max(float(loss), 0.0))

@@ -6,6 +6,7 @@ bounds: a load or store touches `width(array)` elements from its index on.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+_intrinsic: Callable[..., Any] = intrinsic  # kernels call these without the first argument
 _FLAGS = ("contract", "reassoc", "nsz")
 
 
@@ -36,13 +38,13 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(cgutils.gep_inbounds(builder, data, index), vector.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def width(typing: Any, array: Any) -> Any:
     count = Lanes(array.dtype).count
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, *arguments), align=4)
@@ -50,7 +52,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return Lanes(array.dtype)(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
@@ -59,7 +61,7 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, Lanes(array.dtype)), emit
 
 
-@intrinsic
+@_intrinsic
 def splat(typing: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, with the element type of the array `like`."""
     lanes = Lanes(like.dtype)
@@ -73,7 +75,7 @@ def splat(typing: Any, like: Any, value: Any) -> Any:
     return lanes(like, like.dtype), emit
 
 
-@intrinsic
+@_intrinsic
 def total(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, count = arguments[0], lanes.count
@@ -92,7 +94,7 @@ def total(typing: Any, lanes: Any) -> Any:
 
 
 def _define(python_operator: Any, instruction: str) -> None:
-    @intrinsic
+    @_intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=_FLAGS)

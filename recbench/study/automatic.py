@@ -28,13 +28,12 @@ def with_default_runs(study: Study, dataset: Dataset) -> Study:
     if ranks:
         runs += [{"model": "popularity"}, {"model": "mf-implicit"}]
         runs += [{"model": "item-knn", "params": {"feedback": "implicit"}}] * smooths
-    evaluate = {"reference": "popularity" if dataset.implicit else "baseline"}
     seeds = [0, 1, 2] if len(dataset.rows) <= _MOST_RATINGS_FOR_SEVERAL_SPLITS else [0]
     own = {key: getattr(study.spec, key) for key in study.spec.model_fields_set}
-    defaults = {"stop": {"tolerance": 1e-3}}
+    defaults: dict[str, Any] = {"stop": {"tolerance": 1e-3}}
     if study.is_bare_data:
-        defaults["split"] = {"kind": "random", "test": 0.2, "seeds": seeds}  # type: ignore[dict-item]
-    evaluate |= ({"k": [10]} if ranks else {}) | study.spec.evaluate.model_dump(exclude_unset=True)
+        defaults["split"] = {"kind": "random", "test": 0.2, "seeds": seeds}
+    evaluate = ({"k": [10]} if ranks else {}) | study.spec.evaluate.model_dump(exclude_unset=True)
     spec = StudySpec.parse(defaults | own | {"evaluate": evaluate, "runs": runs}, study.argument)
     return replace(study, spec=spec)
 

@@ -44,7 +44,7 @@ def list_fits(
         dataset.transform,
         study.spec.seed,
         study.spec.block_size,
-        evaluate.model_dump(exclude={"reference"}),
+        evaluate.model_dump(exclude={"reference", "ranking_reference"}),
         [code_digest(registry.metrics.get(name)) for name in evaluate.metrics],
     )
     parts = []

@@ -107,7 +107,8 @@ class SplitFitter:
             method = "the fold's validation file"
         else:
             how = run.tuning
-            settings: Any = {"folds": how.folds, "holdout": how.holdout, "seed": self.context.seed}
+            seed = self._study.spec.seed
+            settings: Any = {"folds": how.folds, "holdout": how.holdout, "seed": seed}
             try:
                 inner = kind.inner(train, **settings)
             except InputError:

@@ -31,10 +31,8 @@ def build_manifest(
     versions = {"recbench": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES}
     versions |= {name: library_version(name) for run in runs for name in run.model.requires}
-    labels = [run.label for run in runs]
-    baseline = next((run.label for run in runs if run.model_name == "baseline"), None)
-    reference = study.spec.evaluate.reference
-    metrics = describe_metrics(study.spec.evaluate)
+    evaluate = study.spec.evaluate
+    metrics = describe_metrics(evaluate)
     return Manifest(
         name=study.name,
         command=shlex.join(["recbench", "run", study.argument, *resources.flags]),
@@ -46,12 +44,22 @@ def build_manifest(
             for s in splits
         ],
         metrics={column: MetricRecord(**facts) for column, facts in metrics.items()},
-        reference=reference if reference in labels else baseline,
+        reference=_reference(runs, evaluate.reference, "baseline"),
+        ranking_reference=_reference(
+            runs, evaluate.ranking_reference or evaluate.reference, "popularity"
+        ),
         versions=versions,
         cpu=cpu_name(engine),
         threads=engine.slots,
         memory_bytes=resources.memory,
     )
+
+
+def _reference(runs: Sequence[RunPlan], label: str | None, default_model: str) -> str | None:
+    """The wanted label, unless its run was skipped."""
+    if any(run.label == label for run in runs):
+        return label
+    return next((run.label for run in runs if run.model_name == default_model), None)
 
 
 def _by_type(value: object) -> str:

@@ -69,9 +69,10 @@ def plan_runs(study: Study) -> list[RunPlan]:
     for label, count in labels.items():
         if count > 1:
             raise InputError(f"{count} runs are labelled {label!r}; give each its own `label`")
-    for label in (study.spec.evaluate.reference, *(plan.ablation_of for plan in plans)):
-        if label is not None and label not in labels:
-            raise unknown_name("label", label, labels)
+    evaluate = study.spec.evaluate
+    for named in (evaluate.reference, evaluate.ranking_reference, *(p.ablation_of for p in plans)):
+        if named is not None and named not in labels:
+            raise unknown_name("label", named, labels)
     return plans
 
 

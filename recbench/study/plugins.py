@@ -65,22 +65,19 @@ def _source_of(cls: type) -> Any:
     if (file := getattr(module, "__file__", None)) and Path(file).is_file():
         return Path(file).read_bytes()
     # Defined in a notebook, which has no file: take the compiled methods and what they refer to.
-    return [_compiled(member, set()) for name, member in vars(cls).items() if name[:1] != "_"] + [
-        _compiled(member, set()) for member in vars(cls).values() if inspect.isfunction(member)
-    ]
+    return {name: _compiled(member, cls.__module__, set()) for name, member in vars(cls).items()}
 
 
-def _compiled(value: Any, seen: set[int]) -> Any:
+def _compiled(value: Any, home: str, seen: set[int]) -> Any:
     value = getattr(value, "__func__", value)
-    if id(value) in seen:
-        return None
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_compiled(c, seen) for c in value.co_consts]
-    if inspect.isfunction(value) and value.__module__ in ("__main__", None):
+        return value.co_code, value.co_names, [_compiled(c, home, seen) for c in value.co_consts]
+    if inspect.isfunction(value) and value.__module__ == home and id(value) not in seen:
         seen.add(id(value))
         used = inspect.getclosurevars(value)
-        referred = [_compiled(other, seen) for other in (used.globals | used.nonlocals).values()]
-        return _compiled(value.__code__, seen), referred
+        referred = [value.__code__, value.__defaults__, *used.globals.values()]
+        referred += used.nonlocals.values()
+        return [_compiled(other, home, seen) for other in referred]
     try:
         return digest(value)
     except TypeError:

@@ -21,7 +21,7 @@ def search(plan: RunPlan, cost: Callable[[Params], float], seed: int) -> None:
         return
     order = ("", *SOLVING_PARAMETERS)  # these vary fastest, so that each store is built once
     names = sorted(plan.space, key=lambda name: (order.index(name) if name in order else 0, name))
-    for point in product(*(plan.space[name] for name in names)):  # type: ignore[arg-type]
+    for point in product(*(plan.space[name] for name in names)):
         cost(dict(zip(names, point, strict=True)))
 
 

@@ -1,6 +1,8 @@
 """Finds a study: a shipped name, a TOML file, a mapping, or bare ratings."""
 
+import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,14 +40,23 @@ class Study:
     def load(self, data_dir: str | Path | None, memory: int, workers: int) -> Dataset:
         data_dir = data_dir or os.environ.get("RECBENCH_DATA")
         folds = getattr(self.split_kind, "folds", None)
-        return load_dataset(
-            self.spec.data,
-            base=self.base,
-            data_dir=Path(data_dir) if data_dir else None,
-            folds=folds if isinstance(folds, list) else (),
-            memory=memory,
-            workers=workers,
-        )
+        try:
+            return load_dataset(
+                self.spec.data,
+                base=self.base,
+                data_dir=Path(data_dir) if data_dir else None,
+                folds=folds if isinstance(folds, list) else (),
+                memory=memory,
+                workers=workers,
+            )
+        except InputError as error:
+            suggests_a_key = re.search(r"`\w+`|\w = ", str(error))
+            if not (self.is_bare_data and suggests_a_key and self.argument != "study.toml"):
+                raise
+            raise InputError(
+                f"{error}. Such keys go in a study file, which needs no more than [data] and "
+                f"ratings = {{ path = {json.dumps(self.argument, ensure_ascii=False)} }}"
+            ) from None
 
 
 def shipped_studies() -> dict[str, Path]:

@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import recbench
+from recbench import InputError, registry
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+MEAN = '[[runs]]\nmodel = "user-mean"\n'
+MF = '[[runs]]\nmodel = "mf"\nparams = { rank = 2 }\n'
+SSVD = '[[runs]]\nmodel = "ssvd"\n'
+PLUGIN = """
+import numpy as np
+import recbench
+
+@recbench.registry.models.register("constant")
+class Constant(recbench.Model):
+    def fit(self, train, context):
+        return recbench.FactorPredictor.of_offsets({value}, *map(np.zeros, train.shape))
+"""
+
+
+def to_come(path, **options):
+    return recbench.run(path, out="out", dry_run=True, **options)["label"].tolist()
+
+
+def test_only_what_is_new_is_fitted(folder, study):
+    assert to_come(study(MEAN + MF)) == ["user-mean", "mf"]
+    assert not (folder / "out").exists()
+    first = recbench.run(study(MEAN + MF), out="out")
+    assert to_come(study(MF + SSVD + MEAN)) == ["ssvd"]
+    assert to_come(study(MEAN + MF.replace("2", "3"))) == ["mf"]
+    assert to_come(study(MEAN + MF + 'solvers = ["sgd", "als"]')) == ["mf"]
+    assert to_come(study(MEAN + MF), fresh=True) == ["user-mean", "mf"]
+    pd.testing.assert_frame_equal(recbench.run(study(MEAN + MF), out="out"), first)
+
+
+def test_one_changed_rating_refits_all(folder, study):
+    recbench.run(study(MEAN + MF), out="out")
+    plays = folder / "plays.tsv"
+    plays.write_text(plays.read_text().rstrip() + "0\n")
+    assert to_come(study(MEAN + MF)) == ["user-mean", "mf"]
+    with pytest.raises(InputError, match="other data"):
+        recbench.run(study(MEAN + MF), out="out", only="mf")
+
+
+def test_only_leaves_the_other_rows_alone(study):
+    first = recbench.run(study(MEAN + MF), out="out")
+    second = recbench.run(study(MEAN + MF.replace("2", "3") + SSVD), out="out", only="ssvd")
+    assert second["label"].tolist() == ["user-mean", "mf", "ssvd"]
+    assert second["objective"][1] == first["objective"][1]
+
+
+def test_reused_stores_are_not_shown_as_free(study):
+    built, reused, elsewhere = (recbench.run(study(SSVD), workers=n) for n in (1, 1, 2))
+    assert [table["prepare_reused"][0] for table in (built, reused)] == [False, True]
+    recbench.run(study(SSVD), workers=1, out="out")
+    (fit,) = recbench.load_results("out").fits
+    assert fit.prepare_seconds >= sum(store.build_seconds for store in fit.stores)
+    assert pd.isna(elsewhere["prepare_seconds"][0])
+
+
+def test_an_edited_plugin_is_refitted_and_a_failing_one_spares_the_rest(study):
+    path = study('[[runs]]\nmodel = "constant"\n' + MEAN, top='plugins = ["mine.py"]')
+    try:
+        Path("mine.py").write_text(PLUGIN.format(value="5"))
+        recbench.run(path, out="out")
+        assert to_come(path) == []
+        Path("mine.py").write_text(PLUGIN.format(value="1 / 0"))
+        table = recbench.run(path, out="out")
+        assert table["status"].tolist() == ["failed", "converged"]
+        assert "ZeroDivisionError" in table["notes"][0]
+        assert to_come(path) == ["constant"]
+    finally:
+        registry.models.unregister("constant")
+
+
+def test_a_plugin_from_a_notebook_is_refitted_when_its_cell_changes(study):
+    path = study('[[runs]]\nmodel = "constant"\n')
+    try:
+        for value, expected in (("5", ["constant"]), ("5", []), ("6", ["constant"])):
+            exec(PLUGIN.format(value=value), {"__name__": "notebook_cell"})
+            assert to_come(path) == expected
+            recbench.run(path, out="out")
+    finally:
+        registry.models.unregister("constant")
+
+
+def test_a_plugin_from_an_entry_point(folder, study, command):
+    (folder / "theirs.py").write_text(PLUGIN.format(value="5").replace("@recbench", "# "))
+    (folder / "theirs-1.dist-info").mkdir()
+    (folder / "theirs-1.dist-info/METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (folder / "theirs-1.dist-info/entry_points.txt").write_text(
+        "[recbench.models]\nconstant = theirs:Constant\n"
+    )
+    finished = command("run", study('[[runs]]\nmodel = "constant"'))
+    assert finished.returncode == 0, finished.stderr
+    scored = pd.read_parquet("out/runs/constant-seed0/predictions.parquet")
+    assert set(scored["prediction"]) == {5}
