@@ -32,7 +32,7 @@ def any_predictor(request, predictor, train):
         return replace(base, item_offset=np.zeros(train.shape[1]))
     if request.param == "knn":
         residuals = train.matrix((train.rows.value - 2.5).astype(np.float32))
-        return KNNPredictor(base, residuals, item_rule(train), 2.0, 0.5, False)
+        return KNNPredictor(base, residuals, item_rule(train), 2.0, 0.5)
     return predictor
 
 
