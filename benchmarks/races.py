@@ -1,6 +1,6 @@
 """recbench beside its peers: same process, same thread count, nothing cached or compiled.
 
-Each race returns its figures by name. `python -m benchmarks.races` prints them all.
+Each race returns its figures by name.
 """
 
 import resource
@@ -35,7 +35,6 @@ from .cases import (
     timed,
 )
 from .stages import STAGES
-from .to_quality import to_ndcg, to_rmse
 
 REPEATS = 1 if SMALL else 3
 
@@ -144,11 +143,3 @@ def two_workers():
         )
         figures |= {f"{name} seconds": two, f"{name} speed-up": one / two}
     return figures
-
-
-RACES = (cosine_and_distance, ssvd, sgd_pass, to_rmse, to_ndcg, two_workers)
-
-if __name__ == "__main__":
-    for race in RACES:
-        if race.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            print(race.__name__, {name: float(f"{value:.4g}") for name, value in race().items()})

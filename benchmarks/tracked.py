@@ -1,0 +1,93 @@
+"""Hands asv the figures of the races, the ceilings and the thresholds.
+
+Each group is measured once, in `setup_cache`, so that both sides of a ratio come from one run.
+"""
+
+from math import nan
+
+from . import ceilings, races, threshold, to_quality
+from .stages import STAGES
+
+
+class _Figures:
+    param_names = ("figure",)
+    timeout = 1200
+
+    def track_figure(self, figures, name):
+        return float(figures.get(name, nan))
+
+    track_figure.unit = "as named"
+
+
+def _measured(race):
+    try:
+        return race()
+    except NotImplementedError:  # a peer is not installed
+        return {}
+
+
+_AGAINST_PEER = ["seconds", "peer seconds", "speed-up"]
+
+
+# asv tells setup_cache methods apart by their line in the source, so each class has its own.
+class CosineAndDistance(_Figures):
+    params = ([*_AGAINST_PEER, "peak MiB", "peer peak MiB", "memory ratio"],)
+
+    def setup_cache(self):
+        return races.cosine_and_distance()
+
+
+class SSVD(_Figures):
+    params = (
+        [
+            f"{who} {what}"
+            for who in ("als", "svd", "peer", "all-items peer")
+            for what in ("seconds", "RMSE")
+        ]
+        + ["als speed-up", "svd speed-up"],
+    )
+
+    def setup_cache(self):
+        return races.ssvd()
+
+
+class SGDPass(_Figures):
+    params = (_AGAINST_PEER,)
+
+    def setup_cache(self):
+        return races.sgd_pass()
+
+
+class ToRMSE(_Figures):
+    params = (["seconds", "surprise-svd seconds", "cmfrec seconds", "speed-up"],)
+
+    def setup_cache(self):
+        return _measured(to_quality.to_rmse)
+
+
+class ToNDCG(_Figures):
+    params = (["NDCG@10", *_AGAINST_PEER],)
+
+    def setup_cache(self):
+        return _measured(to_quality.to_ndcg)
+
+
+class TwoWorkers(_Figures):
+    params = ([f"{stage} {what}" for stage in STAGES for what in ("seconds", "speed-up")],)
+
+    def setup_cache(self):
+        return races.two_workers()
+
+
+class Ceilings(_Figures):
+    params = (ceilings.FIGURES,)
+
+    def setup_cache(self):
+        return ceilings.shares()
+
+
+class Thresholds(_Figures):
+    params = (threshold.FIGURES,)
+
+    def setup_cache(self):
+        return threshold.thresholds()

@@ -1,0 +1,42 @@
+"""Every asv case runs once at a small size. Nothing here depends on how long it takes."""
+
+import importlib
+import inspect
+import math
+import os
+from importlib.util import find_spec
+from itertools import product
+
+import pytest
+
+os.environ["RECBENCH_BENCH_SMALL"] = "1"
+
+SUITES = [
+    suite
+    for module in map(
+        importlib.import_module, ("benchmarks.stages", "benchmarks.fits", "benchmarks.tracked")
+    )
+    for name, suite in inspect.getmembers(module, inspect.isclass)
+    if suite.__module__ == module.__name__ and hasattr(suite, "params")
+]
+HAS_PEERS = all(map(find_spec, ("surprise", "cmfrec", "implicit")))
+
+
+@pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.__name__)
+def test_each_case_runs(suite):
+    if suite.__name__ in ("ToRMSE", "ToNDCG") and not HAS_PEERS:
+        pytest.skip("the peers are not installed")
+    case = suite()
+    cached = [case.setup_cache()] if hasattr(case, "setup_cache") else []
+    names = [name for name in dir(case) if name.startswith(("time_", "peakmem_", "track_"))]
+    assert names
+    for name, params in product(names, product(*case.params)):
+        if not cached:
+            case.setup(*params)
+        value = getattr(case, name)(*cached, *params)
+        if not cached:
+            case.teardown(*params)
+        if name.startswith("track_"):
+            assert not math.isnan(value) and value >= 0, params
+    if suite.__name__ == "SSVD":  # the peer must do the same work
+        assert cached[0]["svd RMSE"] == pytest.approx(cached[0]["peer RMSE"], abs=0.003)
