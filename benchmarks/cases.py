@@ -54,8 +54,6 @@ def fresh_context(workers=WORKERS, block=None):
         Engine(workers) as engine,
         Workspace(engine, Cache(folder), MemoryPlan(2**30, workers, 0, block)) as workspace,
     ):
-        import zarr  # noqa: F401  (the first store would import it on the clock)
-
         yield Context(0, engine, workspace)
 
 

@@ -36,6 +36,7 @@ UNSOLVED = [
     "baseline",
     "smoother",
     "item-knn",
+    "mf-bayes",
 ]
 LOOP_YIELDS = 1 if SMALL else 5  # of 2,000 cells each
 
@@ -71,7 +72,7 @@ class Unsolved(Case):
 
     def setup(self, model, data):
         self.open(data)
-        self.model = registry.models.get(model)()
+        self.model = registry.models.get(model)(**({"steps": 5} if model == "mf-bayes" else {}))
 
     def time_fit(self, *params):
         self.model.fit(self.train, self.context)

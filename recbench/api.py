@@ -62,6 +62,7 @@ def run(
     resources = Resources.of(data, cache, memory, workers, scheduler)
     found = find_study(study)
     with ExitStack() as stack:
+        stack.enter_context(resources.thread_limits())
         meter = stack.enter_context(MemoryMeter())
         agenda = make_agenda(found, resources, [only] if isinstance(only, str) else only, listener)
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)

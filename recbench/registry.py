@@ -63,6 +63,7 @@ models = Registry(
         "mf": "recbench.models.mf:MF",
         "mf-residual": "recbench.models.mf:ResidualMF",
         "mf-implicit": "recbench.models.mf:ImplicitMF",
+        "mf-bayes": "recbench.models.bayes:BayesianMF",
         "ssvd": "recbench.models.ssvd:SSVD",
         "ssvd-residual": "recbench.models.ssvd:ResidualSSVD",
         "smoother": "recbench.models.ssvd:Smoother",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import recbench
-from recbench.report.escape import markdown
+from recbench.report.escape import markdown_text as markdown
 
 PUBLISHED_RMSE = 1.14
 USER, ARTIST = "2", "MALICE MIZER"
@@ -13,8 +13,8 @@ TEXT = """\
 # Results
 
 `python results/regenerate.py` runs the studies and writes this page and everything beside it.
-[`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from {threads} threads
-of an {cpu}.
+[`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from
+{threads} threads of an {cpu}.
 
 | study | tables |
 |---|---|
@@ -24,13 +24,14 @@ of an {cpu}.
 
 ## The Last.fm case study
 
-徐安 and 徐靖宇 ran sSVD on Last.fm's log play counts with a random 80/20 split. They report a test RMSE of
-{published}, and predictions for "2,000+ cold artists". Neither their split nor their parameters are
-known to us, so the figures below are from our own split, seed 0.
+徐安 and 徐靖宇 ran sSVD on Last.fm's log play counts with a random 80/20 split. They report a
+test RMSE of {published}, and predictions for "2,000+ cold artists". Neither their split nor their
+parameters are known to us, so the figures below are from our own split, seed 0.
 
-That split leaves {cold_artists:,} artists with no training rating. They account for {cold_rows:,} of the
-{test_rows:,} test rows. A user's tags on an artist give away that the user played it, so we drop the tag rows
-of held-out pairs. The case study kept them, and the last two columns do too.
+That split leaves {cold_artists:,} artists with no training rating. They account for
+{cold_rows:,} of the {test_rows:,} test rows. A user's tags on an artist give away that the user
+played it, so we drop the tag rows of held-out pairs. The case study kept them, and the last two
+columns do too.
 
 {scores}
 

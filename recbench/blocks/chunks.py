@@ -10,7 +10,9 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+import zarr
 from numcodecs import blosc
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from recbench.blocks.folder import Folder
 from recbench.blocks.layout import Layout
@@ -34,9 +36,6 @@ class Chunks:
     layout: Layout
 
     def create(self) -> None:
-        import zarr
-        from zarr.codecs import BloscCodec, Crc32cCodec
-
         files: dict[str, Any] = {}
         compressor = BloscCodec(
             cname="lz4", clevel=_LEVEL, shuffle="noshuffle", blocksize=_BLOSC_BLOCK_BYTES

@@ -8,6 +8,7 @@ import typer
 from recbench import __version__
 from recbench.cli import inspect, studies, use
 from recbench.errors import InputError, RunError
+from recbench.text import plain
 
 app = typer.Typer(
     help="Out-of-core benchmarks of matrix factorisation and smooth-neighbourhood SVD.",
@@ -48,7 +49,5 @@ def main() -> None:
     try:
         app()
     except (InputError, RunError, OSError, MemoryError) as error:
-        from recbench.saved.text import plain
-
         typer.echo(f"Error: {plain(str(error) or type(error).__name__)}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from recbench.saved.records import FitRecord
-from recbench.saved.text import plain
 from recbench.study.listener import Listener
+from recbench.text import plain
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recbench.errors import InputError
+from recbench.text import csv_bytes, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -182,7 +183,6 @@ def _split(values: Sequence[str], catalog: "Catalog | None") -> list[str]:
 
 def _emit(blocks: "Iterable[DataFrame]", out: Path | None, as_json: bool) -> None:
     from recbench.saved.export import export_table
-    from recbench.saved.text import csv_bytes
 
     if out is not None:
         _say(f"Wrote {export_table(blocks, out):,} rows to {out}")
@@ -217,8 +217,6 @@ def _print_table(columns: dict[str, list[str]]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from recbench.saved.text import plain
-
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in columns:
         table.add_column(
@@ -230,6 +228,5 @@ def _print_table(columns: dict[str, list[str]]) -> None:
 
 
 def _say(line: str) -> None:
-    from recbench.saved.text import plain
 
     typer.echo(plain(line))

@@ -1,6 +1,5 @@
 """Splits as files, so that another tool can train on exactly what recbench's models see."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,9 +7,7 @@ import pandas as pd
 
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.training import training_of
-
-# What a spreadsheet would run, as opposed to a negative number: the rule of every CSV in OUT.
-_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)'*\s*[=+\-@]")
+from recbench.text import defuse
 
 
 def split_files(dataset: Dataset, splits: Iterable[Split]) -> Iterator[tuple[str, bytes]]:
@@ -66,7 +63,7 @@ def _ids(ids: np.ndarray, numbers: np.ndarray) -> pd.Categorical:
 
 def _csv(table: pd.DataFrame) -> bytes:
     defused = {
-        name: ids.cat.rename_categories(lambda text: f"'{text}" if _FORMULA.match(text) else text)
+        name: ids.cat.rename_categories(defuse)
         for name, ids in table.select_dtypes("category").items()
     }
     return table.assign(**defused).to_csv(index=False, lineterminator="\n").encode()

@@ -35,6 +35,8 @@ class Model(Parameters):
     requires: ClassVar[tuple[str, ...]] = ()
     """Modules that must be installed; without them the model is skipped."""
     tunable: ClassVar[bool] = True
+    factor_copies: ClassVar[float] = 2
+    """For the memory estimate: how many sets of factors of its `rank` it holds at once."""
     builds_stores: ClassVar[bool] = False
     """True for a model that smooths, so that memory and disk are estimated for it."""
     file_fields: ClassVar[tuple[str, ...]] = ()

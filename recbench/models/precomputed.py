@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -18,9 +17,7 @@ from recbench.data.training import Training
 from recbench.errors import InputError
 from recbench.models.model import Context, Model
 from recbench.models.predictor import Predictor
-
-# The apostrophe that exported CSV puts before an id which a spreadsheet would run.
-_DEFUSING = re.compile(r"^'(?='*\s*[=+\-@])")
+from recbench.text import undefuse
 
 
 class Precomputed(Model):
@@ -161,7 +158,7 @@ def _numbers(path: Path, column: pd.Series, ids: np.ndarray) -> np.ndarray:
     known = pd.Index(ids)
     numbers = known.get_indexer(given)
     if (numbers < 0).any():
-        restored = known.get_indexer([_DEFUSING.sub("", text) for text in given])
+        restored = known.get_indexer([undefuse(text) for text in given])
         numbers = max(numbers, restored, key=lambda found: np.count_nonzero(found >= 0))
     if len(unknown := given[numbers < 0]):
         raise InputError(

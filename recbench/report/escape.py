@@ -6,7 +6,7 @@ from functools import cache
 
 from pylatexenc import latexencode
 
-from recbench.saved.text import plain
+from recbench.text import plain
 
 _MARKDOWN = {ord(char): f"\\{char}" for char in "\\`*_[]|#$~"}
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from recbench.report.escape import SCRIPT_MACRO, latex_text, markdown_text
 from recbench.report.table import Cell, Table
-from recbench.saved.text import csv_bytes
+from recbench.text import csv_bytes
 
 _ROWS_PER_FLOAT = 32  # with the caption, what one page holds
 _SCRIPT_FONT = "Noto Sans CJK JP"

@@ -11,7 +11,7 @@ from recbench.report.figures.style import Picture
 from recbench.report.notes import study_notes
 from recbench.report.table import Table
 from recbench.saved.results import Results
-from recbench.saved.text import plain
+from recbench.text import plain
 
 
 def render_page(results: Results, tables: Sequence[Table], pictures: Sequence[Picture]) -> str:

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from recbench.saved.model import load_model
 from recbench.saved.results import Results
-from recbench.saved.text import plain
+from recbench.text import plain
 
 _MOST_USERS, _MOST_ITEMS = 20, 10
 

@@ -16,7 +16,7 @@ from recbench.report.race import machine_of, mean_cell, steps_cell
 from recbench.report.scores import headline_columns, score_cells
 from recbench.report.table import Cell, Column, Table, text_column
 from recbench.saved.results import Results
-from recbench.saved.text import plain
+from recbench.text import plain
 
 
 def print_results(results: Results, console: Console) -> None:

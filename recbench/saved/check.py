@@ -11,7 +11,7 @@ from recbench.errors import InputError
 from recbench.saved.documents import damaged
 from recbench.saved.records import Manifest
 from recbench.saved.results import RECORD_COLUMNS, RUNS_FILE, read_manifest
-from recbench.saved.text import undefuse
+from recbench.text import undefuse
 
 DEFAULT_TOLERANCE = 0.002
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbench.errors import InputError, RunError
-from recbench.saved.text import csv_bytes
+from recbench.text import csv_bytes
 
 
 def export_table(blocks: Iterable[pd.DataFrame], path: Path) -> int:

@@ -11,7 +11,7 @@ from recbench.saved.documents import checksum, json_text, seal
 from recbench.saved.folder import FIT_FILES, RECORD_FILE, TABLE_FILES, FitFolder
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables
-from recbench.saved.text import csv_bytes
+from recbench.text import csv_bytes
 
 if TYPE_CHECKING:
     from recbench.saved.model import FittedModel

@@ -13,7 +13,7 @@ from recbench.errors import InputError, unknown_name
 from recbench.saved.documents import checksum, damaged, read_document, with_infinities
 from recbench.saved.output import STAGING
 from recbench.saved.records import FitRecord
-from recbench.saved.text import undefuse
+from recbench.text import undefuse
 
 RECORD_FILE = "fit.json"
 MODEL_FILE = "model.json"

@@ -12,7 +12,7 @@ from recbench.saved.documents import damaged, json_text, read_document, seal
 from recbench.saved.folder import TABLE_FILES, FitFolder
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables, Manifest
-from recbench.saved.text import csv_bytes
+from recbench.text import csv_bytes
 
 MANIFEST_FILE = "manifest.json"
 RUNS_FILE = "runs.csv"

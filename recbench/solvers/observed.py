@@ -36,6 +36,11 @@ class RowCells:
             np.ascontiguousarray(matrix.data, np.float64),
         )
 
+    def products(self, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """own[row]·other[column] for each cell."""
+        factors = np.ascontiguousarray(own), np.ascontiguousarray(other)
+        return _products(self.starts, self.columns, *factors)
+
     def map(self, engine: Engine, work_per_cell: float, task: Callable[[int, int], R]) -> list[R]:
         """Run `task(first, stop)` over ranges of rows with about equal work."""
         work = (self.starts + np.arange(len(self.starts))) * work_per_cell
@@ -156,6 +161,21 @@ class ImplicitProblem(ObservedProblem):
 
 _CELLS = reads("int64"), reads("int32"), reads("float64")
 _FACTORS = reads("float64", 2), reads("float64", 2)
+
+
+@kernel(*_CELLS[:2], *_FACTORS)
+def _products(
+    starts: np.ndarray, columns: np.ndarray, own: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    products = np.empty(len(columns))
+    for row in range(len(own)):
+        p = own[row]
+        for cell in range(starts[row], starts[row + 1]):
+            q, score = other[columns[cell]], 0.0
+            for k in range(len(p)):
+                score += p[k] * q[k]
+            products[cell] = score
+    return products
 
 
 @kernel(*_CELLS, *_FACTORS, FLOAT, FLOAT, INT, INT)

@@ -15,7 +15,7 @@ class Vectorized(Solver):
     """Preconditioned conjugate gradients on whole arrays, with an exact line search."""
 
     window: ClassVar[int] = _STEPS_BETWEEN_RESTARTS
-    factor_copies: ClassVar[float] = 7
+    factor_copies: ClassVar[float] = 9
 
     def steps(
         self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int

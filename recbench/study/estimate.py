@@ -60,7 +60,7 @@ def check_memory(runs: Sequence[RunPlan], shape: tuple[int, int], plan: MemoryPl
 
 def _working_bytes(run: RunPlan, shape: tuple[int, int], plan: MemoryPlan) -> int:
     rank = max(getattr(model, "rank", 0) for model in run.variants())
-    copies = max(2 if s.solver is None else s.solver.factor_copies for s in run.solvers)
+    copies = max((s.solver or run.model).factor_copies for s in run.solvers)
     if run.space:
         copies = max(copies, 3 + (run.tuning.folds or 1))
     factors = int(8 * sum(shape) * rank * copies) + plan.workers * 3 * 8 * rank**2

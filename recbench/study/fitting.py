@@ -140,6 +140,7 @@ class SplitFitter:
             started = perf_counter()
             prepared = model.prepare(self.train, self.context)
             fields |= self._cost(usage, model, "prepare_seconds", perf_counter() - started)
+            fields["peak_mib"] = self._meter.recent_peak() / MIB
             params |= prepared.settled
         return _Ready(tuned, prepared, fields)
 
@@ -181,7 +182,7 @@ class SplitFitter:
                 fields["status"] = "diverged"
                 notes.append(str(error))
             notes += predictor.notes
-        fields["peak_mib"] = self._meter.recent_peak() / MIB
+        fields["peak_mib"] = max(self._meter.recent_peak() / MIB, fields.get("peak_mib", 0))
         return self._record(fit, notes=notes, **fields), tables, saved
 
     def _solve(self, fit: Fit, model: Any, prepared: Prepared) -> Solution:

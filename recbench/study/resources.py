@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import pyarrow
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from recbench.blocks.cache import Cache
 from recbench.blocks.engine import Engine
@@ -52,6 +54,17 @@ class Resources:
 
     def memory_plan(self, study: Study, dataset: Dataset) -> MemoryPlan:
         return MemoryPlan(self.memory, self.workers, held_bytes(dataset), study.spec.block_size)
+
+    @contextmanager
+    def thread_limits(self) -> Iterator[None]:
+        """Holds the libraries' own thread pools to `workers`, outside the fits too."""
+        before = pyarrow.cpu_count()
+        pyarrow.set_cpu_count(self.workers)
+        try:
+            with threadpool_limits(self.workers):
+                yield
+        finally:
+            pyarrow.set_cpu_count(before)
 
     @contextmanager
     def workspace(self, plan: MemoryPlan) -> Iterator[Workspace]:

@@ -13,7 +13,7 @@ from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
 from recbench.hashing import digest
 from recbench.models.model import Context
-from recbench.models.peers.side import side_blocks
+from recbench.models.side import side_blocks
 
 PEERS = ["surprise-svd", "implicit-als", "implicit-bpr", "cmfrec", "myfm"]
 SHAPE = 30, 40

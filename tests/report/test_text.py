@@ -18,7 +18,7 @@ from recbench.report.formats import to_latex, to_markdown
 from recbench.report.table import Table, text_column
 from recbench.report.terminal import print_results
 from recbench.saved.results import load_results
-from recbench.saved.text import plain, undefuse
+from recbench.text import plain, undefuse
 
 
 class Page(HTMLParser):

@@ -10,7 +10,7 @@ from scipy import sparse
 from recbench.data.dataset import Side, Split, Tags
 from recbench.data.export import split_files
 from recbench.data.splits import NoSplit, Random
-from recbench.saved.text import csv_bytes, undefuse
+from recbench.text import csv_bytes, undefuse
 
 IDS = ["7", "007", "NA", "-5", "a,b", 'say "hi"', "東京", "1e3", "=1+1", "'=1+1", "@me", "-x"]
 

@@ -10,8 +10,8 @@ from recbench.data.dataset import Side
 from recbench.data.training import Training
 from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model
-from recbench.models.peers.side import side_blocks
 from recbench.models.predictor import FactorPredictor
+from recbench.models.side import side_blocks
 
 
 class CMF(Model):

@@ -12,8 +12,8 @@ from scipy import sparse
 from recbench.data.training import Training
 from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model
-from recbench.models.peers.side import side_blocks, unit_rows
 from recbench.models.predictor import FactorPredictor
+from recbench.models.side import side_blocks, unit_rows
 
 Blocks = list[sparse.csr_array]
 

@@ -21,7 +21,7 @@ from matplotlib.transforms import ScaledTranslation
 from PIL import Image
 from rich.cells import cell_len, set_cell_size
 
-from recbench.saved.text import plain
+from recbench.text import plain
 
 T = TypeVar("T")
 

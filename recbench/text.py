@@ -1,9 +1,10 @@
 """Keeps users' text as text in terminals and spreadsheets."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 # C0 and C1 controls, line separators, the marks that reorder a line, and lone surrogates.
 _UNSEEN = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -20,27 +21,33 @@ def plain(text: str) -> str:
     return _CONTROLS.sub(_escape, text)
 
 
-def csv_bytes(frame: pd.DataFrame, *, header: bool = True) -> bytes:
+def csv_bytes(frame: "pd.DataFrame", *, header: bool = True) -> bytes:
     """UTF-8 CSV in which text that a spreadsheet would run starts with an apostrophe."""
+    import pandas as pd  # the command line needs `plain` before it needs pandas
+
     cells = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
-            column = [_defuse(cell) for cell in frame.iloc[:, position].tolist()]
+            column = [_safe_cell(cell) for cell in frame.iloc[:, position].tolist()]
             cells.isetitem(position, pd.Series(column, frame.index, dtype=object))
-    cells.columns = [_defuse(name) for name in frame.columns]
+    cells.columns = [_safe_cell(name) for name in frame.columns]
     return cells.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
+def defuse(cell: str) -> str:
+    """`cell`, with an apostrophe in front if a spreadsheet would run it."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+
+
 def undefuse(cell: str) -> str:
-    """A cell of `csv_bytes`, less the apostrophe that it added."""
+    """`cell`, less the apostrophe that `defuse` added."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _defuse(cell: Any) -> Any:
+def _safe_cell(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
-    cell = _CONTROLS_IN_CELL.sub(_escape, cell)
-    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+    return defuse(_CONTROLS_IN_CELL.sub(_escape, cell))
 
 
 def _escape(match: re.Match[str]) -> str:

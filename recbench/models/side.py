@@ -1,4 +1,4 @@
-"""Side data as the design matrices that other libraries take."""
+"""Side data as design matrices."""
 
 import numpy as np
 from scipy import sparse
