@@ -21,10 +21,10 @@ def digest(*parts: Any) -> str:
 
 @cache
 def package_digest(*subpackages: str) -> str:
-    """A hash of recbench's own source under the given subpackages."""
+    """A hash of recbench's own source under the given subpackages, and of how it compiles."""
     root = Path(__file__).parent
     files = sorted(file for name in subpackages for file in (root / name).rglob("*.py"))
-    return digest([file.read_bytes() for file in files])
+    return digest([file.read_bytes() for file in (root / "compiled.py", *files)])
 
 
 def _feed(hasher: Any, value: Any) -> None:

@@ -65,6 +65,10 @@ class MemoryPlan:
         fitting = (b for b in _BLOCK_SIZES if 2 * _block_bytes(b) * self.workers <= self.spare)
         return next(fitting, _BLOCK_SIZES[-1])
 
+    def block_for(self, size: int) -> int:
+        """The block side for a size × size matrix. A small one's still divides into panels."""
+        return min(self.block, size + -size % _NARROWEST_PANEL)
+
     def panel_width(self, rows: int, block: int) -> int:
         """Columns that a task takes at once from two matrices with `rows` rows; divides `block`."""
         room = self.spare // self.workers - _block_bytes(block)
@@ -79,13 +83,13 @@ class MemoryPlan:
 
     def smoothing_bytes(self, rows: int, columns: int) -> int:
         """What all tasks hold while they build a rows × columns matrix in panels."""
-        block = min(self.block, max(rows, columns))
-        width = self.panel_width(rows, min(self.block, columns))
+        block = self.block_for(max(rows, columns))
+        width = self.panel_width(rows, self.block_for(columns))
         return self.workers * (_block_bytes(block) + _panel_bytes(rows, width))
 
     def pass_bytes(self, rows: int, columns: int, rank: int) -> int:
         """What all tasks hold while they multiply that matrix by factors."""
-        width = self.panel_width(rows, min(self.block, columns))
+        width = self.panel_width(rows, self.block_for(columns))
         return self.workers * (_panel_bytes(rows, width) // 2 + 4 * 8 * rows * rank)
 
 

@@ -1,6 +1,7 @@
 """Products of a stored matrix with thin arrays. Blocks that are not stored are never touched."""
 
 from functools import partial
+from math import frexp
 
 import numpy as np
 
@@ -58,7 +59,13 @@ def both_products(
     """
     layout = store.layout
     given = {"left": left, "right": right}
-    arrays = {name: np.asarray(a, np.float32) for name, a in given.items() if a is not None}
+    # Powers of two bring the products near 1, so float32 holds them whatever the values' unit.
+    units = {name: _unit(store, a) for name, a in given.items() if a is not None}
+    arrays = {
+        name: np.divide(a, units[name], out=np.empty(a.shape, np.float32))
+        for name, a in given.items()
+        if a is not None
+    }
     strips = [
         (column, np.flatnonzero(present).tolist())
         for column, present in enumerate(store.present.T)
@@ -75,7 +82,14 @@ def both_products(
         straight += partial_sum
         for column, piece in pieces.items():
             transposed[layout.columns(column)] = piece
+    transposed *= np.float32(units.get("left", 1.0))
+    straight *= units["left" if right is None else "right"]
     return transposed, straight
+
+
+def _unit(store: Store, factor: np.ndarray) -> float:
+    largest = store.facts["largest"] * float(max(factor.max(initial=0), -factor.min(initial=0)))
+    return 2.0 ** frexp(largest)[1]
 
 
 def _sweep_columns(

@@ -31,7 +31,15 @@ class BayesianMF(Model):
     interactions: bool = True
     """Let who rated what inform them too."""
 
-    factor_copies: ClassVar[float] = 24
+    needs_values: ClassVar[bool] = True
+
+    def extra_bytes(self, train: Training) -> int:
+        """The running mean and its copies, the coefficients' work arrays, and the features."""
+        sides = (train.users, train.items) if self.side_data else ()
+        columns = sum(block.shape[1] for side in sides for block in side_blocks(side))
+        columns += sum(train.shape) * self.interactions
+        rows = 22 * sum(train.shape) + 8 * columns
+        return 8 * (self.rank + 1) * rows + 64 * len(train.rows) * self.interactions
 
     def fit(self, train: Training, context: Context) -> Predictor:
         values, engine = train.rows.value, context.engine

@@ -15,13 +15,14 @@ from recbench.models.predictor import FactorPredictor, Predictor
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
 
 _CELLS_AT_ONCE = 1 << 20
+_BEYOND_ANY_SUM = 2.0**60  # as both r and the shrinkage, it turns the weighted mean into Σ w
 
 
 class ItemKNN(Baseline):
     """base + Σ w·(r − base) / (Σ w + shrinkage) over the user's items, with w = S^sharpness."""
 
     feedback: Literal["auto", "implicit"] = "auto"
-    """With "implicit", r = 1 and base = 0, which ranks by Σ w, as on implicit data."""
+    """With "implicit", the score is Σ w, to rank by. Implicit data always gets that."""
     sharpness: float = Field(2.0, gt=0, allow_inf_nan=False)
     """The power to which similarities are raised."""
     shrinkage: float = Field(1.0, gt=0, allow_inf_nan=False)
@@ -49,18 +50,17 @@ class ItemKNN(Baseline):
         assert workspace is not None, "this model needs a context with a workspace"
         if train.implicit or self.feedback == "implicit":
             base = FactorPredictor.of_offsets(0.0, *(np.zeros(n) for n in train.shape))
-            residuals = np.ones(len(rows))
+            residuals, shrinkage = np.full(len(rows), _BEYOND_ANY_SUM), _BEYOND_ANY_SUM
         else:
             base = self.fit_base(train).predictor
             residuals = rows.value - base.predict(rows.user, rows.item)
+            shrinkage = self.shrinkage
         for_users, for_items = self.similarity_rules(train)
         users = neighborhood("user", train, for_users, self.sharpness, inf, workspace)
         items = neighborhood("item", train, for_items, self.sharpness, inf, workspace)
         cells = rows.user, rows.item, residuals
-        store = build_smoothed(cells, None, users, items, self.shrinkage, workspace)
-        saved = KNNPredictor(
-            base, train.matrix(residuals), for_items, self.sharpness, self.shrinkage
-        )
+        store = build_smoothed(cells, None, users, items, shrinkage, workspace)
+        saved = KNNPredictor(base, train.matrix(residuals), for_items, self.sharpness, shrinkage)
         return _FromStore(StoredPredictor(store, users, items), saved)
 
 

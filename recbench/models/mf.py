@@ -49,6 +49,7 @@ class ResidualMF(Baseline, FactorModel):
     reg_ratio: float | None = Field(None, ge=0, allow_inf_nan=False)
     """`reg` as a share of the residuals' standard deviation. Searched by default."""
 
+    needs_values: ClassVar[bool] = True
     guarded_search: ClassVar[dict[str, list[Any]]] = {
         "reg_ratio": [0.1, 0.14, 0.2, 0.3, 0.5, 1.0],
     }

@@ -35,8 +35,8 @@ class Model(Parameters):
     requires: ClassVar[tuple[str, ...]] = ()
     """Modules that must be installed; without them the model is skipped."""
     tunable: ClassVar[bool] = True
-    factor_copies: ClassVar[float] = 2
-    """For the memory estimate: how many sets of factors of its `rank` it holds at once."""
+    needs_values: ClassVar[bool] = False
+    """True if on implicit data it would score all items alike, but for rounding."""
     builds_stores: ClassVar[bool] = False
     """True for a model that smooths, so that memory and disk are estimated for it."""
     file_fields: ClassVar[tuple[str, ...]] = ()
@@ -50,6 +50,10 @@ class Model(Parameters):
 
     def can_rank(self) -> bool:
         return True
+
+    def extra_bytes(self, train: Training) -> int:
+        """Memory that a fit needs beyond the data and two sets of factors, for the estimate."""
+        return 0
 
     def inputs(self, split: str) -> Any:
         """Content besides the data and parameters on which a fit depends, for its resume key."""

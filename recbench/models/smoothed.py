@@ -82,6 +82,7 @@ class SmoothedModel(Baseline):
     min_similarity: float = Field(0.0, ge=0, le=1)
     """Smaller similarities count as 0."""
 
+    needs_values: ClassVar[bool] = True
     builds_stores: ClassVar[bool] = True
     smooths_residuals: ClassVar[bool] = False
 

@@ -26,7 +26,7 @@ class Similarity:
 def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> Similarity:
     telling = telling_features(rule)
     order = store_order(rule, telling)
-    block = min(workspace.plan.block, rule.size)
+    block = workspace.plan.block_for(rule.size)
     symmetric = rule.links is None or (rule.links != rule.links.T).nnz == 0
     layout = Layout((rule.size, rule.size), (block, block), symmetric, fill=0.0, diagonal=1.0)
 

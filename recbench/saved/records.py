@@ -72,6 +72,7 @@ class FitRecord(_Record):
     ablation_of: str | None = None  # the label of which this one is a reduced version
     data_hash: str = ""
     split_hash: str = ""
+    scoring_hash: str = ""  # of the settings that all rows of a table must share
     cpu: str = ""
     threads: int = 1  # of this process, or of the cluster
 

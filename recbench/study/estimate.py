@@ -37,18 +37,18 @@ def held_bytes(dataset: Dataset) -> int:
     return held
 
 
-def check_memory(runs: Sequence[RunPlan], shape: tuple[int, int], plan: MemoryPlan) -> int:
+def check_memory(runs: Sequence[RunPlan], train: Training, plan: MemoryPlan) -> int:
     """The estimated peak in bytes."""
 
     def peak(plan: MemoryPlan) -> int:
-        return RUNTIME_BYTES + plan.held + max(_working_bytes(run, shape, plan) for run in runs)
+        return RUNTIME_BYTES + plan.held + max(_working_bytes(run, train, plan) for run in runs)
 
     if peak(plan) <= plan.budget:
         return peak(plan)
     enough = plan.budget
     while peak(replace(plan, budget=enough)) > enough:
         enough = (max(int(enough * 1.05), enough + 1) // (10 * MIB) + 1) * 10 * MIB
-    largest = max(runs, key=lambda run: _working_bytes(run, shape, plan))
+    largest = max(runs, key=lambda run: _working_bytes(run, train, plan))
     fixes = [f"--memory {enough // MIB}M"]
     if peak(replace(plan, workers=1)) <= plan.budget:
         fixes.append("--workers 1")
@@ -58,13 +58,14 @@ def check_memory(runs: Sequence[RunPlan], shape: tuple[int, int], plan: MemoryPl
     )
 
 
-def _working_bytes(run: RunPlan, shape: tuple[int, int], plan: MemoryPlan) -> int:
-    rank = max(getattr(model, "rank", 0) for model in run.variants())
-    copies = max((s.solver or run.model).factor_copies for s in run.solvers)
+def _working_bytes(run: RunPlan, train: Training, plan: MemoryPlan) -> int:
+    largest = max(run.variants(), key=lambda model: getattr(model, "rank", 0))
+    shape, rank = train.shape, getattr(largest, "rank", 0)
+    copies = max(2 if s.solver is None else s.solver.factor_copies for s in run.solvers)
     if run.space:
         copies = max(copies, 3 + (run.tuning.folds or 1))
     factors = int(8 * sum(shape) * rank * copies) + plan.workers * 3 * 8 * rank**2
-    beside_factors = plan.ranking_bytes
+    beside_factors = max(plan.ranking_bytes, largest.extra_bytes(train))
     if not run.model.builds_stores:
         return factors + beside_factors
     beside_factors = max(beside_factors, plan.pass_bytes(*shape, rank))
@@ -79,7 +80,7 @@ def check_disk(work: Sequence[tuple[RunPlan, int]], train: Training, cache: Cach
         if run.model.builds_stores:
             for variant in run.variants():
                 variant.similarity_rules(train)  # refuses a source that the data does not have
-            sizes = _store_bytes(run.model, train)
+            sizes = _store_bytes(run.variants()[0], train)
             stores |= {key: max(stores.get(key, 0), n_splits * size) for key, size in sizes.items()}
             if run.space:
                 while_tuning = max(while_tuning, (run.tuning.folds or 1) * sum(sizes.values()))

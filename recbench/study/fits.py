@@ -13,7 +13,16 @@ from recbench.study.plan import RunPlan, SolverPlan
 from recbench.study.plugins import code_digest
 from recbench.study.source import Study
 
-_CODE_BEHIND_RESULTS = ("data", "blocks", "neighbors", "solvers", "models", "evaluation", "study")
+_CODE_BEHIND_RESULTS = (
+    "data",
+    "blocks",
+    "neighbors",
+    "solvers",
+    "models",
+    "evaluation",
+    "saved",
+    "study",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +42,25 @@ def check_fit_count(runs: Sequence[RunPlan], n_splits: int) -> None:
         )
 
 
+def scoring_digest(study: Study) -> str:
+    evaluate = study.spec.evaluate
+    return digest(
+        study.spec.seed,
+        evaluate.model_dump(exclude={"reference", "ranking_reference"}),
+        [code_digest(registry.metrics.get(name)) for name in evaluate.metrics],
+    )
+
+
 def list_fits(
     study: Study, dataset: Dataset, splits: Sequence[Split], runs: Sequence[RunPlan]
 ) -> list[Fit]:
     """In the order of the tables: by run, then solver, then split."""
-    evaluate = study.spec.evaluate
     shared = digest(
         package_digest(*_CODE_BEHIND_RESULTS),
         dataset.digest,
         dataset.transform,
-        study.spec.seed,
         study.spec.block_size,
-        evaluate.model_dump(exclude={"reference", "ranking_reference"}),
-        [code_digest(registry.metrics.get(name)) for name in evaluate.metrics],
+        scoring_digest(study),
     )
     parts = []
     for run in runs:

@@ -24,7 +24,7 @@ from recbench.models.model import Context, Model
 from recbench.models.predictor import Predictor
 from recbench.saved.model import FittedModel
 from recbench.saved.records import FitRecord, FitTables
-from recbench.study.fits import Fit
+from recbench.study.fits import Fit, scoring_digest
 from recbench.study.listener import Listener
 from recbench.study.meter import MemoryMeter, cpu_name
 from recbench.study.plan import RunPlan
@@ -244,6 +244,7 @@ class SplitFitter:
             ablation_of=fit.plan.ablation_of,
             data_hash=self._dataset.digest,
             split_hash=self._split.digest,
+            scoring_hash=scoring_digest(self._study),
             cpu=cpu_name(engine),
             threads=engine.slots,
             **fields,

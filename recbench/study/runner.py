@@ -16,7 +16,7 @@ from recbench.saved.records import FitRecord
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, read_manifest, write_index
 from recbench.study.automatic import study_file, with_default_runs
 from recbench.study.estimate import check_disk, check_memory
-from recbench.study.fits import Fit, check_fit_count, list_fits
+from recbench.study.fits import Fit, check_fit_count, list_fits, scoring_digest
 from recbench.study.fitting import SplitFitter
 from recbench.study.listener import Listener
 from recbench.study.manifest import build_manifest
@@ -83,6 +83,11 @@ def make_agenda(
     if not runs:
         raise InputError("none of the study's models is installed")
     for run in runs:
+        if dataset.implicit and run.model.needs_values:
+            raise InputError(
+                f"run {run.label!r}: {run.model_name} fits values, and here they are all 1; "
+                "use mf-implicit, item-knn or popularity on implicit data"
+            )
         if run.space:
             tuning_metric(run, study.spec.evaluate, dataset.implicit)
         if not (run.model.can_rate() or study.spec.evaluate.k) and len(splits[0].test):
@@ -104,7 +109,7 @@ def check_resources(agenda: Agenda, pending: Sequence[Fit], listener: Listener) 
     work = [(run, len(splits_of[run.label])) for run in agenda.runs if splits_of[run.label]]
     if work:
         train = training_of(agenda.dataset, pending[0].split)
-        memory = check_memory([run for run, _ in work], train.shape, agenda.memory_plan)
+        memory = check_memory([run for run, _ in work], train, agenda.memory_plan)
         disk = check_disk(work, train, agenda.resources.cache)
         listener.say(
             f"Estimated: {format_size(memory)} of memory, out of "
@@ -145,8 +150,6 @@ def run_agenda(
                         del outcome
                 del fitter
 
-    if others:
-        manifest.metrics = read_manifest(output.path)[0].metrics | manifest.metrics
     in_study = [(others | done).get(fit.run) for fit in agenda.fits]
     records = [record for record in in_study if record is not None]
     records += [record for record in others.values() if record not in records]
@@ -163,10 +166,11 @@ def _other_rows(agenda: Agenda, output: Output) -> dict[str, FitRecord]:
         return {}
     listed = (find_fit(output.path, run, None) for run in read_manifest(output.path)[0].runs)
     others = {fit.run: fit for fit in listed if fit is not None and fit.label not in agenda.only}
-    current = {(agenda.dataset.digest, split.digest) for split in agenda.splits}
-    if any((fit.data_hash, fit.split_hash) not in current for fit in others.values()):
+    scoring = scoring_digest(agenda.study)
+    current = {(agenda.dataset.digest, split.digest, scoring) for split in agenda.splits}
+    if any((f.data_hash, f.split_hash, f.scoring_hash) not in current for f in others.values()):
         raise InputError(
-            f"the other rows of {output.path} are from other data or splits, so they cannot share "
-            "a table with these; run without --only, or choose another --out"
+            f"the other rows of {output.path} are from other data, splits or [evaluate] settings, "
+            "so they cannot share a table with these; run without --only, or choose another --out"
         )
     return others

@@ -9,7 +9,7 @@ import numpy as np
 
 from recbench.saved.records import Status
 from recbench.solvers.problem import Factors, Problem, starting_factors
-from recbench.solvers.solver import Solver
+from recbench.solvers.solver import Progress, Solver
 from recbench.study.spec import Stop
 from recbench.study.stopping import Stopper
 
@@ -70,7 +70,10 @@ def solve(
     steps = solver.steps(problem, *solution.factors, seed)
     next_scored = 1.0
     while True:
-        progress = next(steps, None)
+        try:
+            progress = next(steps, None)
+        except np.linalg.LinAlgError:  # how LAPACK answers factors that have overflowed
+            progress = Progress(*solution.factors, loss=nan)
         solution.seconds += perf_counter() - started
         if progress is None:
             if test_error:

@@ -135,3 +135,8 @@ def test_the_plan_keeps_smoothing_within_the_budget(spare_mib, workers, users):
     plan = MemoryPlan(RUNTIME_BYTES + spare_mib * MIB, workers)
     assert plan.block % plan.panel_width(users, plan.block) == 0
     assert plan.smoothing_bytes(users, 10**6) <= plan.spare
+
+
+def test_a_prime_number_of_columns_can_still_be_cut_into_panels():
+    plan = MemoryPlan(1024 * MIB, workers=2)
+    assert plan.smoothing_bytes(150_000, 1021) <= plan.spare

@@ -131,11 +131,13 @@ def test_one_update_worked_by_hand():
     assert (step.user_factors.item(), step.item_factors.item()) == pytest.approx((1.15, 2.015))
 
 
-@pytest.mark.parametrize("solver", [SGD, Vectorized, ALS])
+@pytest.mark.parametrize("solver", [SGD, Vectorized, ALS, SVD])
 @pytest.mark.parametrize("kind", ["sparse", "dense"])
 def test_defaults_converge_at_any_scale(kind, solver):
+    if kind not in solver.solves:
+        pytest.skip("not its kind of problem")
     objectives = []
-    for scale in (2.0**-20, 1.0, 2.0**20):
+    for scale in (2.0**-80, 1.0, 2.0**60):
         generator = np.random.default_rng(0)
         with random_problem(kind, generator, (12, 14), 0.1 * scale, scale) as (problem, _, _):
             solution = solve(problem, solver(), Stop(), rank=3, seed=0)

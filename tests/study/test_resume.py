@@ -99,3 +99,11 @@ def test_a_plugin_from_an_entry_point(folder, study, command):
     assert finished.returncode == 0, finished.stderr
     scored = pd.read_parquet("out/runs/constant-seed0/predictions.parquet")
     assert set(scored["prediction"]) == {5}
+
+
+def test_only_does_not_mix_rows_that_were_scored_differently(study):
+    recbench.run(study("[evaluate]\nk = [5]\n" + MEAN + MF), out="out")
+    with pytest.raises(InputError, match=r"\[evaluate\]"):
+        recbench.run(
+            study("[evaluate]\nk = [5]\nmin_relevant = 99\n" + MEAN + MF), out="out", only="mf"
+        )

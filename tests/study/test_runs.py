@@ -216,3 +216,15 @@ def test_too_little_disk_is_refused_at_once(folder, study, monkeypatch):
     with pytest.raises(InputError, match="--cache on a disk"):
         recbench.run(study('[[runs]]\nmodel = "ssvd"'))
     assert not (folder / "cache").exists()
+
+
+def test_implicit_knn_scores_are_sums_of_similarities_and_rating_models_are_refused(folder):
+    ratings = pd.DataFrame({"user": [1, 1, 2, 2, 3], "item": [1, 2, 2, 3, 3]})
+    study = {"data": {"ratings": ratings}, "split": {"kind": "none"}}
+    recbench.run(
+        study | {"runs": [{"model": "item-knn", "params": {"shrinkage": 1e-9}}]}, out="out"
+    )
+    listed = recbench.load_model("out/runs/item-knn-all").recommend("1").items
+    assert listed["score"].tolist() == pytest.approx([0.5**2])
+    with pytest.raises(InputError, match="use mf-implicit"):
+        recbench.run(study | {"runs": [{"model": "ssvd"}]})

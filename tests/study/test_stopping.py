@@ -79,3 +79,12 @@ def test_toy_reaches_the_textbook_error():
     runs = recbench.run("toy")
     assert runs["train_mse"].tolist() == pytest.approx([0.003] * 2, abs=5e-4)
     assert (runs["steps"] > 100).all()
+
+
+def test_small_but_growing_gains_are_not_convergence():
+    solution = solve(problem(), SGD(learning_rate=2e-6), Stop(max_steps=3000), rank=2, seed=0)
+    assert solution.status == "max-steps"
+
+
+def test_overflow_inside_a_solver_is_divergence():
+    assert solve(problem(), ALS(), Stop(), rank=2, seed=0, start_scale=1e200).status == "diverged"

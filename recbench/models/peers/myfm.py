@@ -36,6 +36,9 @@ class MyFM(Model):
     interactions: bool = False
     """Add who rated what to them, as SVD++ does."""
 
+    def extra_bytes(self, train: Training) -> int:
+        return 4 * sum(train.shape) * self.rank * max(self.steps - self.burn_in, 1)
+
     def fit(self, train: Training, context: Context) -> FactorPredictor:
         """The mean over samples, as one factor model of rank `rank` × kept samples.
 
