@@ -19,7 +19,7 @@ from recbench.study.fitting import SplitFitter
 from recbench.study.listener import Listener
 from recbench.study.meter import MemoryMeter, release_memory
 from recbench.study.resources import Resources
-from recbench.study.runner import check_resources, make_agenda, run_agenda, saved_fits
+from recbench.study.runner import check_pending, make_agenda, run_agenda, saved_fits
 from recbench.study.source import find_study
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def run(
         if dry_run:
             done = saved_fits(agenda, folder, fresh)
             pending = [fit for fit in agenda.chosen if fit.run not in done]
-            check_resources(agenda, pending, listener)
+            check_pending(agenda, pending, listener)
             rows = [
                 (f.run, f.plan.label, f.plan.model_name, f.solver.name, f.split.name, f.plan.trials)
                 for f in pending
@@ -128,8 +128,13 @@ def export_splits(study: Any, out: StrPath, *, data: StrPath | None = None) -> l
         written = []
         for path, content in split_files(dataset, splits):
             output.write(path, content)
-            written.append(output.path / path)
-    return written
+            written.append(path)
+        # What an earlier export left would pass for a part of this one.
+        for path in set(output.written()) - set(written):
+            folder, _, name = path.partition("/")
+            if folder not in ("runs", "tables", "figures", "describe") and name:
+                output.remove(path)
+    return [output.path / path for path in written]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +181,7 @@ def matrices(
             raise unknown_name(what, wanted, names)
         fits = [fit for fit in fits if wanted in (None, name_of(fit))]
     fit = fits[0]
-    check_resources(agenda, [fit], listener)
+    check_pending(agenda, [fit], listener)
     with resources.workspace(agenda.memory_plan) as workspace:
         fitter = SplitFitter(
             agenda.study, agenda.dataset, fit.split, workspace, MemoryMeter(), listener

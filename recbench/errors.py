@@ -14,7 +14,7 @@ class RunError(RuntimeError):
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
-    choices = sorted(known)
+    choices = sorted(set(known))
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     if nearest:

@@ -1,5 +1,6 @@
 """Settings declared once, for validation, `recbench list` and cache keys."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, get_args
 
@@ -40,17 +41,22 @@ def _explain(cls: type[BaseModel], error: ValidationError) -> str:
     problems = error.errors()
     # A misspelt key also shows up as a missing one; the spelling is the cause.
     problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
-    path = [part for part in problem["loc"] if isinstance(part, str)]
-    owner, keys = cls, []
+    path = problem["loc"]
+    owner, keys = cls, list[str]()
     for part in path[:-1] if problem["type"] == "extra_forbidden" else path:
         if part in owner.model_fields:
-            keys.append(part)
-            owner = next(_nested(owner.model_fields[part].annotation), owner)
+            keys.append(str(part))
+            owner = next(_nested(owner.model_fields[str(part)].annotation), owner)
+        elif isinstance(part, int) and keys:
+            keys[-1] += f" #{part + 1}"
     prefix = f"{'.'.join(keys)}: " if keys else ""
+    prefix = re.sub(r"(#\d+)\.", r"\1: ", prefix)
     if problem["type"] == "extra_forbidden":
-        return prefix + str(unknown_name("key", path[-1], owner.model_fields))
+        return prefix + str(unknown_name("key", str(path[-1]), owner.model_fields))
     if problem["type"] == "missing":
         return prefix + "this key is required"
+    if problem["type"] == "too_short":
+        return prefix + "this cannot be empty"
     if problem["type"] == "value_error":
         return prefix + problem["msg"].removeprefix("Value error, ")
     return f"{prefix}{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"

@@ -1,5 +1,6 @@
 """A folder on this machine or behind an fsspec URL, with writes that are whole or absent."""
 
+import errno
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,9 +50,10 @@ class Folder:
                 system.makedirs(f"{path}/{name}".rpartition("/")[0], exist_ok=True)
                 system.pipe_file(f"{path}/{name}", b"".join(parts))
         except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             raise RunError(
                 f"cannot write to the cache at {self.url}: {error.strerror or error}. "
-                "Free some space (recbench cache clear) or choose another --cache"
+                "Choose another --cache" + (", or run `recbench cache clear`" if is_full else "")
             ) from error
 
     def files(self) -> dict[str, int]:

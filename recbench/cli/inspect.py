@@ -1,5 +1,7 @@
 """The commands that show what there is: list and cache."""
 
+import shutil
+import textwrap
 from typing import Annotated, Any
 
 import typer
@@ -22,7 +24,7 @@ cache_app = typer.Typer(help="Show or clear the stores.", no_args_is_help=True)
 def list_registry(
     name: Annotated[str | None, typer.Argument(help="Explain this one's parameters.")] = None,
 ) -> None:
-    """List the models, solvers, data sets, splits, metrics and shipped studies."""
+    """List the models, solvers, data, splits, metrics and studies."""
     from recbench.study.source import shipped_studies
 
     studies = shipped_studies()
@@ -36,11 +38,17 @@ def list_registry(
                 summary = _summary(entries.get(key))
             except InputError as error:
                 summary = str(error)
-            typer.echo(f"  {key:<16} {summary}")
+            _entry(key, summary)
     typer.echo("Studies")
     for key, path in studies.items():
-        typer.echo(f"  {key:<16} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+        _entry(key, path.read_text(encoding="utf-8").splitlines()[0].lstrip("# "))
     typer.echo("`recbench list NAME` shows the parameters, or the study's file.")
+
+
+def _entry(name: str, text: str, column: int = 16) -> None:
+    head, width = f"  {name:<{column}} ", max(shutil.get_terminal_size().columns, 60)
+    wrapped = textwrap.fill(text, width, initial_indent=head, subsequent_indent=" " * (column + 3))
+    typer.echo(wrapped or head.rstrip())
 
 
 def _summary(entry: Any) -> str:
@@ -64,7 +72,7 @@ def _explain(name: str, studies: dict[str, str]) -> None:
         typer.echo(f"{name} ({entries.kind}): {_summary(entry)}")
         for key, field in getattr(entry, "model_fields", {}).items():
             default = "required" if field.is_required() else field.get_default()
-            typer.echo(f"  {f'{key} = {default}':<28} {field.description or ''}")
+            _entry(f"{key} = {default}", field.description or "", column=26)
 
 
 @cache_app.command()

@@ -58,4 +58,8 @@ def progress_display() -> Iterator[Listener]:
         refresh_per_second=4,
         disable=not console.is_terminal,
     ) as bar:
-        yield _Display(bar)
+        try:
+            yield _Display(bar)
+        except KeyboardInterrupt:
+            console.print("Interrupted. The same command goes on from the last saved fit.")
+            raise

@@ -49,7 +49,7 @@ def run(
     if dry_run:
         for name, trials in zip(runs["run"], runs["trials"], strict=True):
             typer.echo(f"{name} (tuned in {trials} trials)" if trials else name)
-        typer.echo(f"{len(runs)} fits to come")
+        typer.echo(f"Fits to come: {len(runs)}")
         return
     _print_results(out)
     if (runs["status"] == "failed").any():

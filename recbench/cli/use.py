@@ -115,7 +115,7 @@ def predict(
     out: OutFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Predict a file's pairs, all items for a new user, or a new item for all users."""
+    """Predict a file's pairs, or those of a new user or item."""
     _one_of(
         {"PAIRS_FILE": pairs_file is not None, "--friends": bool(friends), "--tags": bool(tags)}
     )

@@ -1,5 +1,6 @@
 """Which column plays which role: as `columns` says, else by header name, else by order."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from recbench.data.headings import folded, is_known, means, names_ids
@@ -9,6 +10,7 @@ from recbench.data.times import look_like_times
 from recbench.errors import InputError, unknown_name
 
 Positions = dict[str, int]
+_NUMBER_OR_GAP = re.compile(r"\s*([-+.,\deE]*|na|nan|\?)\s*", re.IGNORECASE)
 
 
 def position_of(source: Source, column: Column) -> int:
@@ -71,6 +73,13 @@ def rating_columns(
     roles = ["user", "item", "value", "time"]
     if source.header is None and columns is None and time is None:
         roles.remove("time")
+    if columns is None and _looks_like_a_matrix(source):
+        raise ask_for_columns(
+            source,
+            "this looks like a users × items table, and recbench needs a row per rating",
+            "[user, item, value]",
+            then=", or reshape it (in pandas, with `melt`)",
+        )
     chosen = choose_columns(source, columns, roles, ("value", "time"), taken)
     if "value" in chosen and columns is None and _holds_times(source, chosen["value"]):
         raise ask_for_columns(
@@ -114,6 +123,16 @@ def ask_for_columns(source: Source, doubt: str, example: str, then: str = "") ->
         f"{source.label}: {doubt} ({'header' if source.header else 'first row'}: {listed}); "
         f"say which to read with `columns = {example}`, by name or by position from 0{then}"
     )
+
+
+def _looks_like_a_matrix(source: Source) -> bool:
+    """Many columns of numbers, of which the header singles out no item and no value."""
+    header = source.header or []
+    if source.width < (5 if header else 6):
+        return False
+    if any(sum(means(heading, role) for heading in header) == 1 for role in ("item", "value")):
+        return False
+    return all(_NUMBER_OR_GAP.fullmatch(cell) for row in source.sample for cell in row[1:])
 
 
 def _holds_times(source: Source, position: int) -> bool:

@@ -82,6 +82,7 @@ def toy(spec: DataSpec, data_dir: Path | None) -> DataSpec:
     matrix = np.array([[5, 2, 0, 3, 1], [0, 2, 1, 4, 5], [1, 1, 0, 2, 4], [2, 2, 0, 5, 0]])
     user, item = matrix.nonzero()
     ratings = pd.DataFrame({"user": user + 1, "item": item + 1, "value": matrix[user, item]})
+    ratings.attrs["origin"] = "built in"
     return spec.with_defaults(ratings=ratings)
 
 
@@ -99,7 +100,9 @@ def _dated_tags(path: Path) -> pd.DataFrame:
     columns = reader.read(source, file, choose_columns(source, file.columns, list(kinds)), kinds)
     parts = {part: columns.pop(part) for part in ("year", "month", "day")}
     frame = pd.DataFrame({name: ids.to_pandas() for name, ids in columns.items()})
-    return frame.assign(date=pd.to_datetime(pd.DataFrame(parts), errors="coerce"))
+    frame["date"] = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+    frame.attrs["origin"] = path.name
+    return frame
 
 
 def _genres(items: dict, genres: dict) -> pd.DataFrame:
@@ -109,4 +112,6 @@ def _genres(items: dict, genres: dict) -> pd.DataFrame:
     positions = [0, *(_FIRST_GENRE_COLUMN + int(number) for number in listed["number"])]
     table = read_columns(items | {"columns": positions}, Path(), {"item": "id", **flags})
     cells = table.melt("item", var_name="genre")
-    return cells.loc[cells["value"] == 1, ["item", "genre"]]
+    tags = cells.loc[cells["value"] == 1, ["item", "genre"]]
+    tags.attrs["origin"] = "the genres in u.item"
+    return tags

@@ -45,7 +45,7 @@ class FrameSource(Source):
         if levels and not any(name in frame.columns for name in levels):
             frame = frame.reset_index(levels)
         self._frame = frame
-        self.label, self.form = f"the {key} DataFrame", "a DataFrame"
+        self.label, self.form = f"the {key} DataFrame", frame.attrs.get("origin", "a DataFrame")
         named = any(isinstance(name, str) for name in frame.columns)
         self.header = [str(name).strip() for name in frame.columns] if named else None
         self.width = frame.shape[1]

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from recbench.data.generator import generate
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError
+from recbench.errors import InputError, RunError
 from recbench.limits import MAX_SYNTH_SCALE
 from recbench.parameters import Parameters
 
@@ -80,6 +80,8 @@ class SyntheticOptions(Parameters):
 def synthetic(spec: DataSpec, data_dir: Path | None) -> DataSpec:
     """Last.fm-shaped listening data, made offline. Options: scale, or users and items; seed."""
     tables = _tables(SyntheticOptions.parse(spec.options, "[data] options"))
+    for table in tables.values():
+        table.attrs["origin"] = "generated"
     sources = {key: {"path": tables[key], **keys} for key, keys in _SOURCES.items()}
     return spec.with_defaults(transform="log", **sources)
 
@@ -95,8 +97,10 @@ def write_synthetic(folder: Path, scale: float, seed: int = 0) -> Path:
     contents[folder / "study.toml"] = _STUDY.encode()
     try:
         _write_new(folder, contents)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"cannot write to {folder}: it is not a folder") from None
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
     return folder / "study.toml"
 
 

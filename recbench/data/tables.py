@@ -155,7 +155,7 @@ def read_columns(
     """
     spec = FileSpec.parse(source, "file")
     reader = Reader(base)
-    table = reader.open(spec, "input", matrix="values")
+    table = reader.open(spec, "table", matrix="values")
     columns = reader.read(
         table, spec, choose_columns(table, spec.columns, list(roles), optional), roles
     )

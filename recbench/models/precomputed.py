@@ -1,14 +1,13 @@
 """Predictions or ranked lists that another tool made from the files of `recbench split`."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
+from pydantic import model_validator
 
 from recbench.data.headings import folded
 from recbench.data.spec import FileSpec
@@ -26,22 +25,19 @@ class Precomputed(Model):
     tunable: ClassVar[bool] = False
     file_fields: ClassVar[tuple[str, ...]] = ("predictions", "rankings")
 
-    predictions: str | None = Field(None, min_length=1)
+    predictions: FileSpec | None = None
     """A table of user, item and prediction; `{split}` in the path stands for the split's name."""
-    rankings: str | None = Field(None, min_length=1)
+    rankings: FileSpec | None = None
     """A table of user, item, and rank or score; `{split}` stands for the split's name."""
     order: Literal["rank", "score"] | None = None
     """Whether the lowest rank or the highest score is best; by default the header says."""
-
-    @field_validator("predictions", "rankings", mode="before")
-    @classmethod
-    def _path_as_text(cls, path: Any) -> Any:
-        return os.fspath(path) if isinstance(path, os.PathLike) else path
 
     @model_validator(mode="after")
     def _needs_a_file(self) -> Self:
         if self.predictions is None and self.rankings is None:
             raise ValueError("give a `predictions` file, a `rankings` file or both")
+        if not all(isinstance(f.path, str) for f in (self.predictions, self.rankings) if f):
+            raise ValueError("give files, since each split needs its own")
         return self
 
     def can_rate(self) -> bool:
@@ -50,28 +46,38 @@ class Precomputed(Model):
     def can_rank(self) -> bool:
         return self.rankings is not None
 
-    def inputs(self, split: str) -> dict[str, str]:
-        return {key: _content_hash(key, path) for key, path in self._paths(split).items()}
+    def inputs(self, split: str) -> dict[str, Any]:
+        return {
+            key: (_content_hash(key, Path(file.path)), file.model_dump(exclude={"path"}))
+            for key, file in self._files(split).items()
+        }
 
     def fit(self, train: Training, context: Context) -> Predictor:
-        paths = self._paths(train.split)
+        files = self._files(train.split)
         predictions = rankings = None
-        if path := paths.get("predictions"):
-            predictions = _read(path, _header(path, "predictions"), "prediction", train)
-        if path := paths.get("rankings"):
-            header = _header(path, "rankings")
-            order = self.order or next((name for name in ("rank", "score") if name in header), None)
+        if file := files.get("predictions"):
+            predictions = _read(file, _header(file, "predictions"), "prediction", train)
+        if file := files.get("rankings"):
+            header = _header(file, "rankings")
+            named = [folded(str(file.columns[-1]))] if file.columns else header
+            order = self.order or next((name for name in ("rank", "score") if name in named), None)
             if order is None:
                 raise InputError(
-                    f"{path} does not say which end of a list is best; name its column `rank` "
+                    f"{file.path} does not say which end of a list is best; name its column `rank` "
                     '(lowest first) or `score` (highest first), or set order = "rank" or "score"'
                 )
-            rankings = _read(path, header, order, train)
+            rankings = _read(file, header, order, train)
         return PrecomputedPredictor(train, predictions, rankings)
 
-    def _paths(self, split: str) -> dict[str, Path]:
+    def _files(self, split: str) -> dict[str, FileSpec]:
         given = {key: getattr(self, key) for key in self.file_fields}
-        return {k: Path(v.replace("{split}", split)).expanduser() for k, v in given.items() if v}
+        return {
+            key: file.model_copy(
+                update={"path": str(Path(file.path.replace("{split}", split)).expanduser())}
+            )
+            for key, file in given.items()
+            if file is not None
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,19 +130,20 @@ def _content_hash(key: str, path: Path) -> str:
         raise InputError(f"{key}: {path} cannot be read ({error.strerror})") from None
 
 
-def _header(path: Path, key: str) -> list[str]:
+def _header(file: FileSpec, key: str) -> list[str]:
     """A name for each column; empty ones where the file has no header."""
-    table = Reader(Path()).open(FileSpec.parse({"path": path}, key), key)
+    table = Reader(Path()).open(file, key)
     return [folded(name) for name in table.header or [""] * table.width]
 
 
-def _read(path: Path, header: list[str], role: str, train: Training) -> _Cells:
+def _read(file: FileSpec, header: list[str], role: str, train: Training) -> _Cells:
+    path = Path(file.path)
     # In a test file with a column added, the third column is the truth.
-    if len(header) > 3 and header.count(role) != 1:
+    if file.columns is None and len(header) > 3 and header.count(role) != 1:
         raise InputError(
             f"{path} has {len(header)} columns; give it a header that names one of them `{role}`"
         )
-    table = read_columns(path, Path(), {"user": "id", "item": "id", role: "number"})
+    table = read_columns(file, Path(), {"user": "id", "item": "id", role: "number"})
     users = _numbers(path, table["user"], train.users.ids)
     items = _numbers(path, table["item"], train.items.ids)
     values = table[role].to_numpy(np.float64)

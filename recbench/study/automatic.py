@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from recbench.data.dataset import Dataset
@@ -36,6 +37,12 @@ def with_default_runs(study: Study, dataset: Dataset) -> Study:
     evaluate = ({"k": [10]} if ranks else {}) | study.spec.evaluate.model_dump(exclude_unset=True)
     spec = StudySpec.parse(defaults | own | {"evaluate": evaluate, "runs": runs}, study.argument)
     return replace(study, spec=spec)
+
+
+def looks_like_counts(dataset: Dataset) -> bool:
+    """Positive values so skewed that a few rows would decide the RMSE."""
+    values = dataset.rows.value
+    return bool(values.min() > 0 and values.max() > 20 * np.median(values))
 
 
 def study_file(study: Study, folder: Path) -> str | None:

@@ -181,7 +181,7 @@ class SplitFitter:
             except NonFinitePredictions as error:
                 fields["status"] = "diverged"
                 notes.append(str(error))
-            notes += predictor.notes
+            notes += [*predictor.notes, *self._remarks(model, fields.get("scores", {}))]
         fields["peak_mib"] = max(self._meter.recent_peak() / MIB, fields.get("peak_mib", 0))
         return self._record(fit, notes=notes, **fields), tables, saved
 
@@ -227,6 +227,12 @@ class SplitFitter:
             transform=self._dataset.transform, seed=seed,
         )  # fmt: skip
         return scores.summary, saved
+
+    def _remarks(self, model: Model, scores: dict[str, float | int]) -> Iterator[str]:
+        if len(self._test) and not (self._rates(model) or self._evaluate.k):
+            yield "it only ranks, so it has no score without k = [10] under [evaluate]"
+        if scores.get("rmse") == 0 and np.ptp(self._test.value) > 0:
+            yield "every prediction equals its test value; it may have seen the test rows"
 
     def _rates(self, model: Model) -> bool:
         return model.can_rate() and not self._dataset.implicit

@@ -79,7 +79,14 @@ def plan_runs(study: Study) -> list[RunPlan]:
 def _plan_run(study: Study, run: RunSpec) -> RunPlan:
     label = run.label or run.model
     where = f"run {label!r}"
+    if run.ablation_of == label:
+        raise InputError(f"{where}: `ablation_of` must name another run")
     cls = _registered(registry.models, run.model, Model)
+    if "learning_rate" in {*run.params, *run.tune} - set(cls.model_fields):
+        raise InputError(
+            f"{where}: learning_rate is a solver's setting, as in "
+            'solvers = [{ name = "sgd", learning_rate = 0.01 }]'
+        )
     model = cls.parse(_with_absolute_paths(cls, run.params, study.base), f"{where}: params")
     stop = overlaid(study.spec.stop, run.stop)
     space = _space(model, run, where)
@@ -171,6 +178,6 @@ def _with_absolute_paths(cls: type[Model], params: dict[str, Any], base: Path) -
     def located(source: Any) -> Any:
         if isinstance(source, dict) and "path" in source:
             return source | {"path": located(source["path"])}
-        return str(base / source) if isinstance(source, str | Path) else source
+        return str(base / Path(source).expanduser()) if isinstance(source, str | Path) else source
 
     return {k: located(v) if k in cls.file_fields else v for k, v in params.items()}

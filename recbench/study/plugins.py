@@ -28,7 +28,7 @@ def load_plugins(paths: list[Path]) -> None:
         try:
             # Not imported: cached bytecode can outlive an edit made within the same second.
             exec(compile(source, str(path), "exec", dont_inherit=True), module.__dict__)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"the plug-in {path} fails: {type(error).__name__}: {error}"
             ) from error

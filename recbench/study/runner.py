@@ -9,12 +9,13 @@ from recbench.blocks.memory import MIB, MemoryPlan, format_size
 from recbench.data.dataset import Dataset, Split
 from recbench.data.training import training_of
 from recbench.errors import InputError, unknown_name
-from recbench.evaluation.scoring import describe_metrics
+from recbench.evaluation.scoring import describe_metrics, predict_rows
+from recbench.models.model import Context
 from recbench.saved.fits import find_fit, fit_files, save_fit
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, read_manifest, write_index
-from recbench.study.automatic import study_file, with_default_runs
+from recbench.study.automatic import looks_like_counts, study_file, with_default_runs
 from recbench.study.estimate import check_disk, check_memory
 from recbench.study.fits import Fit, check_fit_count, list_fits, scoring_digest
 from recbench.study.fitting import SplitFitter
@@ -63,6 +64,8 @@ def make_agenda(
         listener.say(note)
     if not runs:
         study = with_default_runs(study, dataset)
+        if looks_like_counts(dataset):
+            listener.say('The values look like counts; try transform = "log" under [data]')
         runs = plan_runs(study)
     for label in only:
         if label not in (labels := [run.label for run in runs]):
@@ -90,8 +93,9 @@ def make_agenda(
             )
         if run.space:
             tuning_metric(run, study.spec.evaluate, dataset.implicit)
-        if not (run.model.can_rate() or study.spec.evaluate.k) and len(splits[0].test):
-            listener.say(f"{run.label} only ranks, so it gets no score without k under [evaluate]")
+    least, largest = study.spec.evaluate.min_relevant, dataset.rows.raw.max()
+    if least is not None and least > largest:
+        raise InputError(f"min_relevant is {least:g}, and no value is above {largest:g}")
     fits = list_fits(study, dataset, splits, runs)
     return Agenda(study, resources, dataset, splits, runs, skipped, fits, only)
 
@@ -102,7 +106,14 @@ def saved_fits(agenda: Agenda, out: Path, fresh: bool) -> dict[str, FitRecord]:
     return {fit.run: fit for fit in found if fit is not None and fit.status != "failed"}
 
 
-def check_resources(agenda: Agenda, pending: Sequence[Fit], listener: Listener) -> None:
+def check_pending(agenda: Agenda, pending: Sequence[Fit], listener: Listener) -> None:
+    """Refuse now what would stop the run later: another tool's files, memory and disk."""
+    for fit in pending:
+        if (model := fit.plan.model).file_fields and not model.tunable:
+            train = training_of(agenda.dataset, fit.split)
+            predictor = model.fit(train, Context())
+            if model.can_rate() and not train.implicit:
+                predict_rows(predictor, train, agenda.dataset.rows.take(fit.split.test), clip=False)
     splits_of = {
         run.label: {fit.split.name for fit in pending if fit.plan is run} for run in agenda.runs
     }
@@ -126,12 +137,15 @@ def run_agenda(
     others = _other_rows(agenda, output)
     needed = [path for fit in pending for path in fit_files(fit.run)]
     output.check_free([MANIFEST_FILE, RUNS_FILE, *needed])
-    check_resources(agenda, pending, listener)
+    check_pending(agenda, pending, listener)
     if agenda.study.is_bare_data and (text := study_file(agenda.study, output.path)):
         kept = "saved as" if output.write_unless_edited("study.toml", text) else "not the edited"
         listener.say(f"The study in use is {kept} {output.path / 'study.toml'}")
     if done:
         listener.say(f"{len(done)} of {len(agenda.chosen)} fits are already in {output.path}")
+    keys = {fit.run: fit.key for fit in agenda.fits}
+    for label in {f.label: None for f in others.values() if keys.get(f.run, f.key) != f.key}:
+        listener.say(f"{label} keeps its earlier fits, though its settings or code have changed")
     listener.planned(len(pending))
 
     study, dataset = agenda.study, agenda.dataset

@@ -58,6 +58,14 @@ class RunSpec(Parameters):
     tuning: Tuning = Tuning()
     ablation_of: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _parameters_in_their_place(cls, run: Any) -> Any:
+        for key in ("rank", "reg"):
+            if isinstance(run, Mapping) and key in run:
+                raise ValueError(f"a model's parameters go in `params = {{ {key} = ... }}`")
+        return run
+
     @field_validator("solvers", mode="before")
     @classmethod
     def _as_tables(cls, solvers: Any) -> Any:
@@ -69,7 +77,7 @@ class RunSpec(Parameters):
 
 
 class StudySpec(Parameters):
-    data: DataSpec
+    data: DataSpec = DataSpec()
     name: str | None = None
     seed: int = Field(0, ge=0)
     plugins: list[str] = Field(default=[])

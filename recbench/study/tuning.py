@@ -88,7 +88,12 @@ def tune(
                     predictor, train, held_out, spec, engine=context.engine, seed=context.seed,
                     memory_bytes=workspace.plan.ranking_bytes, rate=not spec.k, rank=bool(spec.k),
                 ).summary  # fmt: skip
-                scores.append(summary.get(metric, nan))
+                if metric not in summary:
+                    raise InputError(
+                        f"run {plan.label!r}: the tuning rows of {train.split} have none on which "
+                        f"to take {metric}; choose another tuning.metric or another kind of split"
+                    )
+                scores.append(summary[metric])
                 if plan.is_guarded:
                     errors.append(_squared_errors(predictor, train, held_out, spec))
             mean = float(np.mean(scores))

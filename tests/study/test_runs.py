@@ -121,7 +121,7 @@ def test_a_validation_file_decides_the_tuning(folder):
     part = (frame["user"] + frame["item"] * 5) % 7
     fold = {"train": frame[part > 1], "validation": frame[part == 1], "test": frame[part == 0]}
     runs = [{"model": "baseline", "tune": {"user_ridge": [0.01, 100]}}]
-    recbench.run({"data": {}, "split": {"kind": "given", "folds": [fold]}, "runs": runs}, out="out")
+    recbench.run({"split": {"kind": "given", "folds": [fold]}, "runs": runs}, out="out")
     (fit,) = recbench.load_results("out").fits
     assert (fit.tuning.method, fit.tuning.best) == (
         "the fold's validation file",
@@ -182,7 +182,10 @@ def test_a_peer_that_is_not_installed_is_skipped(folder, study, monkeypatch):
         ('model = "svdd"', "did you mean 'ssvd'"),
         ('model = "mf"\nparams = { rnak = 3 }', "did you mean 'rank'"),
         ('model = "mf"\nsolver = "als"', "did you mean 'solvers'"),
-        ('model = "mf"\nstop = { second = 3 }', "did you mean 'seconds'"),
+        ('model = "mf"\nstop = { second = 3 }', "runs #2: stop: .*did you mean 'seconds'"),
+        ('model = "mf"\nrank = 3', "go in `params"),
+        ('model = "mf"\nparams = { learning_rate = 1 }', "a solver's setting"),
+        ('model = "mf"\n[evaluate]\nk = 5\nmin_relevant = 1e12', "no value is above"),
         ('model = "mf"\nparams = { rank = 100000 }', "4096"),
         ('model = "mf"\nparams = { reg = nan }', "reg"),
         ('model = "mf"\nparams = { rank = true }', "rank"),
@@ -228,3 +231,28 @@ def test_implicit_knn_scores_are_sums_of_similarities_and_rating_models_are_refu
     assert listed["score"].tolist() == pytest.approx([0.5**2])
     with pytest.raises(InputError, match="use mf-implicit"):
         recbench.run(study | {"runs": [{"model": "ssvd"}]})
+
+
+def test_a_users_by_items_table_is_not_read_as_ratings(folder):
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 6, (9, 7))).add_prefix("film")
+    table.rename_axis("userId").to_csv("wide.csv")
+    with pytest.raises(InputError, match=r"users × items table.*study file"):
+        recbench.run("wide.csv")
+
+
+def test_exported_splits_come_back_and_a_gap_is_found_before_any_fit(folder, study):
+    recbench.export_splits(study("[split]\nseeds = [0, 1]"), "splits")
+    recbench.export_splits(study(""), "splits")
+    assert [path.name for path in (folder / "splits").glob("seed*")] == ["seed0"]
+    test = pd.read_csv("splits/seed0/test.csv")
+    path = study(
+        '[[runs]]\nmodel = "user-mean"\n[[runs]]\nmodel = "precomputed"\n'
+        'params.predictions = { path = "{split}.csv", columns = ["user", "item", "guess"] }'
+    )
+    test.assign(guess=5.0)[1:].to_csv("seed0.csv", index=False)
+    with pytest.raises(InputError, match="no prediction for"):
+        recbench.run(path, out="out")
+    assert not (folder / "out/runs").exists()
+    test.assign(guess=5.0).to_csv("seed0.csv", index=False)
+    expected = np.sqrt(np.mean((test["value"] - 5) ** 2))
+    assert recbench.run(path, out="out")["rmse"][1] == pytest.approx(expected)
