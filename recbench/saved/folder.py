@@ -85,8 +85,6 @@ def no_fit_at(path: Path) -> InputError:
     """The error for a path that is no fit's folder, with a nearby one that holds a model."""
     for runs in (path / "runs", path, path.parent):
         if names := sorted(file.parent.name for file in runs.glob(f"*/{MODEL_FILE}")):
-            example = runs / next(
-                iter(get_close_matches(path.name, names, n=1, cutoff=0.2)), names[0]
-            )
+            example = runs / get_close_matches(path.name, names, n=1, cutoff=0)[0]
             return InputError(f"{path} holds no fit; name a run's folder, such as {example}")
     return InputError(f"{path} holds no fit; name a run's folder, OUT/runs/<run>")
