@@ -21,7 +21,7 @@ from recbench.study.plan import RunPlan
 _BYTES_PER_RATING = 110
 _BYTES_PER_SIDE_ROW = 40
 _BYTES_PER_ID = 200
-_BYTES_PER_STORED_ENTRY = 5  # of a similarity or distance store, compressed
+_BYTES_PER_STORED_ENTRY = 6  # of a similarity or distance store, compressed
 _SAMPLED_ROWS = 64
 
 
