@@ -211,8 +211,8 @@ def test_plug_in_metrics_get_every_column(predictor_of, plug_ins):
         ({"metrics": ["bais"]}, "did you mean 'bias'"),
         ({"metrics": ["hits"]}, r"add k = \[10\]"),
         ({"metrics": ["function"]}, "must subclass"),
-        ({"k": [0]}, "k: .* 1"),
-        ({"k": [10**9]}, "k: .* 100000"),
+        ({"k": [0]}, "k #1: .* 1"),
+        ({"k": [10**9]}, "k #1: .* 100000"),
         ({"min_relevant": _}, "finite"),
     ],
 )

@@ -23,7 +23,7 @@ tune = { item_bandwidth = [1, 2] }
 """
 # Sends the process a signal just before its nth rename of a file whose path has `part` in it.
 SIGNAL_AT = """
-import os, sys
+import os, signal, sys
 from recbench.cli import main
 
 def hook(event, arguments, seen=[]):
@@ -32,6 +32,7 @@ def hook(event, arguments, seen=[]):
         if len(seen) == {nth}:
             os.kill(os.getpid(), {number})
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 sys.addaudithook(hook)
 main()
 """
