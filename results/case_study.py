@@ -64,6 +64,7 @@ lists here.
 ### {artist}'s five nearest artists
 
 The case study's artist 0, tagged {artist_tags}.
+In brackets is the number of tags that each shares with it.
 
 {neighbours}
 
@@ -166,7 +167,7 @@ def _names(items):
 
 def _with_shared_tags(items):
     shared = items["shared_tags"].map(len)
-    return [f"{name} ({n} shared tags)" for name, n in zip(_names(items), shared, strict=True)]
+    return [f"{name} ({n})" for name, n in zip(_names(items), shared, strict=True)]
 
 
 def _table(columns):
