@@ -105,4 +105,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.rows, self.users, self.items, self.implicit, self.keep_all_tags)
+        """Equal on every machine, so it leaves out logarithms: their last bit varies by CPU."""
+        rows = self.rows.user, self.rows.item, self.rows.raw, self.rows.time
+        settings = self.transform, self.implicit, self.keep_all_tags
+        return digest(rows, self.users, self.items, settings)

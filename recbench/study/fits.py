@@ -58,7 +58,6 @@ def list_fits(
     shared = digest(
         package_digest(*_CODE_BEHIND_RESULTS),
         dataset.digest,
-        dataset.transform,
         study.spec.block_size,
         scoring_digest(study),
     )

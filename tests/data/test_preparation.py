@@ -41,6 +41,16 @@ def test_row_order_changes_nothing(load, rows, random):
     assert digest(rows) == digest(random.sample(rows, len(rows)))
 
 
+def test_the_hash_follows_the_transform_but_not_the_cpus_rounding_of_it(load, monkeypatch):
+    table, log = frame([(1, 1, 2), (1, 2, 9170), (2, 1, 5)]), np.log
+    here = {name: load(table, transform=name) for name in ("none", "log", "log1p")}
+    assert len({data.digest for data in here.values()}) == 3
+    monkeypatch.setattr(np, "log", lambda values: np.nextafter(log(values), np.inf))
+    elsewhere = load(table, transform="log")
+    assert (elsewhere.rows.value != here["log"].rows.value).all()
+    assert elsewhere.digest == here["log"].digest
+
+
 def test_a_pair_with_two_values_names_both_lines(write, load):
     message = "line 4: user '1' and item '1' have the value 6, but 2 in r.csv, line 2.*`duplicates`"
     with pytest.raises(InputError, match=message):
