@@ -55,11 +55,6 @@ def fit_files(run: str) -> list[str]:
     return [f"runs/{run}/{name}" for name in FIT_FILES]
 
 
-def saved_runs(output: Output) -> list[str]:
-    """The runs of which the folder holds any file."""
-    return sorted({name.split("/")[1] for name in output.written("runs/")})
-
-
 def save_fit(
     output: Output, record: FitRecord, tables: FitTables, model: "FittedModel | None"
 ) -> None:
@@ -94,8 +89,3 @@ def find_fit(output_path: str | Path, run: str, key: str | None) -> FitRecord | 
     except InputError:
         return None
     return folder.record
-
-
-def remove_fit(output: Output, run: str) -> None:
-    """Remove what recbench wrote of a fit. The user's own files keep the folder."""
-    output.change(dict.fromkeys(fit_files(run)))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbench.errors import InputError
-from recbench.saved.fits import find_fit, remove_fit, run_names, save_fit, saved_runs
+from recbench.saved.fits import find_fit, run_names, save_fit
 from recbench.saved.folder import FIT_FILES, TABLE_FILES
 from recbench.saved.model import load_model
 from recbench.saved.output import Output
@@ -136,12 +136,9 @@ def test_fits_of_an_interrupted_run_are_not_mixed_with_the_old_index(run_dir, ma
         load_results(output.path)
 
 
-def test_the_users_file_outlives_a_refit_and_a_removal(run_dir, make_record):
+def test_the_users_file_outlives_a_refit(run_dir, make_record):
     (run_dir / "notes.txt").write_text("mine")
     with Output(run_dir.parent.parent) as output:
         save_fit(output, make_record(status="diverged"), FitTables(), None)
-        assert sorted(path.name for path in run_dir.iterdir()) == ["fit.json", "notes.txt"]
-        assert saved_runs(output) == [RUN]
-        remove_fit(output, RUN)
-        assert saved_runs(output) == []
-    assert [path.read_text() for path in run_dir.iterdir()] == ["mine"]
+    assert sorted(path.name for path in run_dir.iterdir()) == ["fit.json", "notes.txt"]
+    assert (run_dir / "notes.txt").read_text() == "mine"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from recbench.saved.check import compare_outputs
-from recbench.saved.fits import find_fit, remove_fit
+from recbench.saved.fits import find_fit, fit_files
 from recbench.saved.model import load_model
 from recbench.saved.output import Output
 from recbench.saved.results import load_results
@@ -33,6 +33,6 @@ def test_its_model_answers():
 
 def test_its_ledger_is_understood(tmp_path):
     with Output(shutil.copytree(SAVED, tmp_path / "out")) as output:
-        remove_fit(output, RUN)
+        output.change(dict.fromkeys(fit_files(RUN)))
         assert output.written() == ["manifest.json", "runs.csv"]
     assert not (output.path / "runs").exists()
