@@ -22,10 +22,10 @@ block_sizes = st.integers(2, 20)
 
 
 @contextmanager
-def workspace(block, workers=1, folder=None, budget=2**31):
+def workspace(block, workers=1, folder=None, budget=2**31, scheduler=None):
     with (
         TemporaryDirectory() as scratch,
-        Engine(workers) as engine,
+        Engine(workers, scheduler) as engine,
         Workspace(engine, Cache(folder or scratch), MemoryPlan(budget, workers, 0, block)) as space,
     ):
         yield space

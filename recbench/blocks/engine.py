@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
@@ -13,9 +14,12 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread l
 from threadpoolctl import ThreadpoolController
 
 from recbench.errors import InputError, RunError
+from recbench.hashing import package_digest
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_CODE_IN_TASKS = ("blocks", "neighbors", "solvers", "models", "evaluation")
 
 
 class Engine:
@@ -54,6 +58,11 @@ class Engine:
             return self.workers
         return max(1, sum(self._client.nthreads().values()))
 
+    def preload(self, *modules: str) -> None:
+        """Have a cluster's workers compile these modules' kernels now, off any fit's clock."""
+        if self._client is not None:
+            self._client.run(_import, modules, on_error="ignore")  # a task will show any fault
+
     def map_here(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
         """One call per argument on this process's threads, for work on arrays in memory.
 
@@ -70,7 +79,7 @@ class Engine:
         A task may run twice when a worker dies, so it must not depend on running once.
         """
         if self._client is not None:
-            function = partial(_on_one_thread, function)
+            function = partial(_on_worker, package_digest(*_CODE_IN_TASKS), function)
         name = f"recbench-{uuid4().hex}"
         graph = {(name, n): (partial(function, value),) for n, value in enumerate(arguments)}
         self.tasks_run += len(graph)
@@ -83,10 +92,17 @@ class Engine:
         return list(dask.threaded.get(graph, list(graph), pool=self._pool))
 
 
-def _on_one_thread(function: Callable[[T], R], argument: T) -> R:
+def _on_worker(code: str, function: Callable[[T], R], argument: T) -> R:
+    if package_digest(*_CODE_IN_TASKS) != code:  # its blocks would be stored under our key
+        raise RunError("a worker has another version of recbench; install this one on all of them")
     # Left in place: restoring the limit would lift it under the worker's other running tasks.
     ThreadpoolController().limit(limits=1)
     return function(argument)
+
+
+def _import(modules: Iterable[str]) -> None:
+    for module in modules:
+        import_module(module)
 
 
 def _connect(address: str) -> Any:

@@ -1,20 +1,34 @@
 """Single cells and whole rows of a stored matrix."""
 
+from functools import partial
+
 import numpy as np
 
+from recbench.blocks.chunks import Chunks
+from recbench.blocks.engine import Engine
 from recbench.blocks.store import Store, read_block
 
 
-def read_cells(store: Store, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """M[rows, columns], reading each block at most once."""
-    height, width = store.layout.block_shape
-    blocks = np.ravel_multi_index((rows // height, columns // width), store.layout.grid)
-    values = np.empty(len(rows))
-    for number, cells in _groups(blocks):
-        row, column = divmod(number, store.layout.grid[1])
-        block = read_block(store.chunks, row, column, store.present[row, column])
-        values[cells] = block[rows[cells] % height, columns[cells] % width]
+def read_cells(store: Store, rows: np.ndarray, columns: np.ndarray, engine: Engine) -> np.ndarray:
+    """M[rows, columns], with one task for each stored block that holds any of them."""
+    layout = store.layout
+    height, width = layout.block_shape
+    values = np.full(len(rows), layout.fill)
+    if layout.diagonal is not None:
+        values[rows == columns] = layout.diagonal
+    blocks = np.ravel_multi_index((rows // height, columns // width), layout.grid)
+    groups = [cells for number, cells in _groups(blocks) if store.present.flat[number]]
+    wanted = ((rows[cells], columns[cells]) for cells in groups)
+    found = engine.map(partial(_cells_of_one_block, store.chunks), wanted)
+    for cells, part in zip(groups, found, strict=True):
+        values[cells] = part
     return values
+
+
+def _cells_of_one_block(chunks: Chunks, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    (rows, columns), (height, width) = cells, chunks.layout.block_shape
+    block = read_block(chunks, rows[0] // height, columns[0] // width)
+    return block[rows % height, columns % width]
 
 
 def read_rows(store: Store, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Each user's best unseen items, selected block by block under a memory budget."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ R = TypeVar("R")
 _BYTES_PER_SCORE = 16  # a float64, and as much again for the predictor's temporaries
 _BYTES_PER_LISTED = 64  # an item, its score, and the metrics' temporaries
 _MOST_BLOCK_USERS = 128  # enough for BLAS to run at speed; more only leaves the CPU's cache
+_TASKS_PER_SLOT = 4  # on a cluster, whose lists all come back before any is reduced
 _RUN = 128  # scores tested at once against the worst that is kept
 
 
@@ -71,21 +73,36 @@ def map_lists(
     bytes_per_user = n_items * _BYTES_PER_SCORE + width * _BYTES_PER_LISTED
     size = int(np.clip(memory_bytes // (engine.workers * bytes_per_user), 1, _MOST_BLOCK_USERS))
     salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    blocks = [slice(start, start + size) for start in range(0, len(users), size)]
+    remote = predictor.for_workers() if engine.is_remote else None
+    lists = partial(_lists, remote or predictor, width, salt)
 
-    def rank(block: slice) -> R:
-        members = users[block]
-        scores = _scores_of(predictor, members, n_items)
-        rated = seen[members]
-        scores[np.repeat(np.arange(len(members)), np.diff(rated.indptr)), rated.indices] = -np.inf
-        items = np.full((len(members), width), -1, np.int32)
-        best = np.full((len(members), width), -np.inf)
-        keys = _mix(salt + members.astype(np.uint64))
-        select = _select_float32 if scores.dtype == np.float32 else _select_float64
-        if width and not select(scores, keys, items, best):
-            raise NonFinitePredictions("the model gave NaN or infinite ranking scores")
-        return reduce(block, items, best)
+    def request(block: slice) -> tuple[np.ndarray, sparse.csr_array]:
+        return users[block], seen[users[block]]
 
-    return engine.map_here(rank, [slice(n, n + size) for n in range(0, len(users), size)])
+    if remote is None:
+        return engine.map_here(lambda block: reduce(block, *lists(request(block))), blocks)
+    reduced, at_once = [], _TASKS_PER_SLOT * engine.slots
+    for start in range(0, len(blocks), at_once):
+        wave = blocks[start : start + at_once]
+        found = engine.map(lists, map(request, wave))
+        reduced += [reduce(block, *best) for block, best in zip(wave, found, strict=True)]
+    return reduced
+
+
+def _lists(
+    predictor: Predictor, width: int, salt: np.ndarray, request: tuple[np.ndarray, sparse.csr_array]
+) -> tuple[np.ndarray, np.ndarray]:
+    users, rated = request
+    scores = _scores_of(predictor, users, rated.shape[1])
+    scores[np.repeat(np.arange(len(users)), np.diff(rated.indptr)), rated.indices] = -np.inf
+    items = np.full((len(users), width), -1, np.int32)
+    best = np.full((len(users), width), -np.inf)
+    keys = _mix(salt + users.astype(np.uint64))
+    select = _select_float32 if scores.dtype == np.float32 else _select_float64
+    if width and not select(scores, keys, items, best):
+        raise NonFinitePredictions("the model gave NaN or infinite ranking scores")
+    return items, best
 
 
 def _scores_of(predictor: Predictor, users: np.ndarray, n_items: int) -> np.ndarray:

@@ -43,7 +43,8 @@ class ItemKNN(Baseline):
 
     def fit(self, train: Training, context: Context) -> Predictor:
         # Imported here so that opening a saved model does not load the stores' libraries.
-        from recbench.models.smoothed import StoredPredictor, neighborhood
+        from recbench.models.smoothed import neighborhood
+        from recbench.models.stored import StoredPredictor
         from recbench.neighbors.smoothing import build_smoothed
 
         workspace, rows = context.workspace, train.rows
@@ -61,7 +62,7 @@ class ItemKNN(Baseline):
         cells = rows.user, rows.item, residuals
         store = build_smoothed(cells, None, users, items, shrinkage, workspace)
         saved = KNNPredictor(base, train.matrix(residuals), for_items, self.sharpness, shrinkage)
-        return _FromStore(StoredPredictor(store, users, items), saved)
+        return StoredPredictor(store, users.positions, items.positions, context.engine, base, saved)
 
 
 @dataclass(eq=False)
@@ -99,18 +100,3 @@ class KNNPredictor(Predictor):
             sums += residuals[:, items] @ weights
             totals += rated[:, items] @ weights
         return self.base.score_users(users) + sums / (totals + self.shrinkage)
-
-
-class _FromStore(Predictor):
-    def __init__(self, corrections: Predictor, saved: KNNPredictor) -> None:
-        self._corrections, self._saved = corrections, saved
-        self.n_items = saved.n_items
-
-    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._saved.base.predict(users, items) + self._corrections.predict(users, items)
-
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        return self._saved.base.score_users(users) + self._corrections.score_users(users)
-
-    def standalone(self) -> Predictor:
-        return self._saved

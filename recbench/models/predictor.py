@@ -30,6 +30,10 @@ class Predictor:
         """An equal predictor that needs no store, for saving."""
         return self
 
+    def for_workers(self) -> "Predictor | None":
+        """If it reads blocks, a small equal predictor with which a cluster's workers can rank."""
+        return None
+
 
 @dataclass(eq=False)
 class FactorPredictor(Predictor):

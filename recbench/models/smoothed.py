@@ -7,13 +7,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from recbench.blocks.lookup import read_cells, read_rows
 from recbench.blocks.store import Store
 from recbench.blocks.workspace import Workspace
 from recbench.data.training import Training
 from recbench.models.baseline import Base, Baseline
 from recbench.models.model import Context
-from recbench.models.predictor import FactorPredictor, Predictor
+from recbench.models.predictor import FactorPredictor
 from recbench.neighbors.covariates import own_covariates
 from recbench.neighbors.distance import build_distance
 from recbench.neighbors.neighborhood import Neighborhood
@@ -28,21 +27,6 @@ class Smoothed:
     users: Neighborhood
     items: Neighborhood
     base: Base
-
-
-class StoredPredictor(Predictor):
-    """Reads its scores from a smoothed matrix."""
-
-    def __init__(self, store: Store, users: Neighborhood, items: Neighborhood) -> None:
-        self._store = store
-        self._rows, self._columns = users.positions, items.positions
-        self.n_items = len(self._columns)
-
-    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return read_cells(self._store, self._rows[users], self._columns[items])
-
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        return np.take(read_rows(self._store, self._rows[users]), self._columns, axis=1)
 
 
 def neighborhood(

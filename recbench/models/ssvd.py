@@ -10,7 +10,8 @@ from recbench.limits import MAX_RANK
 from recbench.models.factor import FactorModel, Prepared
 from recbench.models.model import Context
 from recbench.models.predictor import FactorPredictor, Predictor
-from recbench.models.smoothed import SmoothedModel, SmoothedResiduals, StoredPredictor
+from recbench.models.smoothed import SmoothedModel, SmoothedResiduals
+from recbench.models.stored import StoredPredictor
 from recbench.solvers.dense import DenseProblem
 from recbench.solvers.problem import Kind
 from recbench.solvers.spectrum import leading_spectrum
@@ -66,4 +67,5 @@ class Smoother(SmoothedModel):
 
     def fit(self, train: Training, context: Context) -> Predictor:
         smoothed = self.smooth(train, context)
-        return StoredPredictor(smoothed.store, smoothed.users, smoothed.items)
+        positions = smoothed.users.positions, smoothed.items.positions
+        return StoredPredictor(smoothed.store, *positions, context.engine)

@@ -42,11 +42,7 @@ class DenseProblem(Problem):
         layout = self.store.layout
         for (row, column), is_present in np.ndenumerate(self.store.present):
             block = read_block(self.store.chunks, row, column, bool(is_present))
-            users = np.arange(block.shape[0], dtype=np.int32) + np.int32(layout.rows(row).start)
-            items = np.arange(block.shape[1], dtype=np.int32)
-            items += layout.columns(column).start
-            values = block.astype(np.float64).ravel()
-            yield Cells(np.repeat(users, len(items)), np.tile(items, len(users)), values)
+            yield cells_of(block, layout.rows(row).start, layout.columns(column).start)
 
     def loss(self, user_factors: np.ndarray, item_factors: np.ndarray) -> float:
         grams = gram(user_factors, self.engine), gram(item_factors, self.engine)
@@ -75,3 +71,11 @@ class DenseProblem(Problem):
         curvature = all_cells_curvature(factors, direction)
         curvature[0] -= 2 * np.vdot(direction[0], self.products(right=direction[1])[1])
         return curvature
+
+
+def cells_of(block: np.ndarray, top: int = 0, left: int = 0) -> Cells:
+    """By user and then item, numbered from `top` and `left`."""
+    height, width = block.shape
+    users = np.arange(top, top + height, dtype=np.int32)
+    items = np.arange(left, left + width, dtype=np.int32)
+    return Cells(np.repeat(users, width), np.tile(items, height), block.astype(np.float64).ravel())

@@ -1,14 +1,17 @@
 """Passes of single-cell gradient steps, and the learning rate between them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from recbench.solvers.dense import DenseProblem
 from recbench.solvers.linalg import rebalanced
-from recbench.solvers.problem import Cells, Kind, Problem
+from recbench.solvers.problem import Cells, Factors, Kind, Problem
 from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.sweeps import Sweep
 
 
 class CellSolver(Solver):
@@ -33,14 +36,15 @@ class CellSolver(Solver):
             problem.item_penalty / np.maximum(problem.item_cells, 1),
         )
 
-        def one_pass(factors: tuple[np.ndarray, np.ndarray], rate: float) -> Iterator[Progress]:
-            done = 0
-            for block in blocks():
-                for cells in self._pieces(block, generator):
-                    type(self).update(*cells, *factors, *decays, rate)
-                    done += len(cells.values)
-                    if done < problem.n_cells:
-                        yield Progress(*factors, pass_done=done / problem.n_cells)
+        def one_pass(factors: Factors, rate: float) -> Iterator[Progress]:
+            sweep = Sweep(self, factors, decays, rate)
+            if isinstance(problem, DenseProblem) and problem.engine.is_remote:
+                counts = sweep.on_workers(problem, generator)
+            else:
+                counts = sweep.here(blocks(), generator)
+            for done in accumulate(counts):
+                if done < problem.n_cells:
+                    yield Progress(*factors, pass_done=done / problem.n_cells)
 
         factors = user_factors, item_factors
         while self.learning_rate is not None:
@@ -70,9 +74,3 @@ class CellSolver(Solver):
     def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
         """What gives each pass its blocks of cells."""
         return problem.cell_blocks
-
-    def _pieces(self, block: Cells, generator: np.random.Generator) -> Iterator[Cells]:
-        order = generator.permutation(len(block.values)) if self.shuffle else None
-        for start in range(0, len(block.values), self.cells_between_yields):
-            span = slice(start, start + self.cells_between_yields)
-            yield Cells(*(column[span if order is None else order[span]] for column in block))

@@ -46,7 +46,7 @@ def test_products_and_lookups_equal_numpys(generator, shape, block_shape, worker
             factor = matrix.T @ left if given_right is None else right
             np.testing.assert_allclose(transposed, matrix.T @ left, atol=1e-4)
             np.testing.assert_allclose(straight, matrix @ factor, atol=1e-4)
-        assert (read_cells(store, rows, columns) == matrix[rows, columns]).all()
+        assert (read_cells(store, rows, columns, space.engine) == matrix[rows, columns]).all()
         assert (read_rows(store, rows) == matrix[rows]).all()
 
 

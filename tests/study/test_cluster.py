@@ -13,7 +13,14 @@ import psutil
 import pytest
 
 import recbench
+from recbench.blocks.cache import Cache
+from recbench.errors import RunError
+from recbench.solvers.dense import DenseProblem
+from recbench.solvers.loop import Loop
 from recbench.study.listener import Listener
+from recbench.study.solve import solve
+from recbench.study.spec import Stop
+from tests.support import store_of, workspace
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -24,8 +31,10 @@ k = [5]
 [[runs]]
 model = "smoother"
 [[runs]]
+model = "item-knn"
+[[runs]]
 model = "ssvd"
-solvers = ["als", "svd"]
+solvers = ["als", "svd", "vectorized", "loop", { name = "sgd", shuffle = true }]
 params = { min_similarity = 0.1 }
 stop = { max_steps = 3 }
 """
@@ -94,12 +103,13 @@ def test_a_cluster_gives_the_threaded_result_though_a_worker_is_killed(
     assert "cluster" in json.loads((folder / "cluster/manifest.json").read_text())["cpu"]
 
 
-def test_workers_write_to_s3_and_the_client_writes_no_block(
+def test_workers_write_to_s3_and_no_block_passes_through_the_client(
     folder, study, cluster, s3, predictions, monkeypatch
 ):
     path = study(RUNS, top="block_size = 128")
-    recbench.run(path, out="threads")
+    on_threads = recbench.run(path, out="threads")
     monkeypatch.delattr("recbench.blocks.chunks.Chunks.write")
+    monkeypatch.delattr("recbench.blocks.chunks.Chunks.checked_bytes")
 
     class Listening(Listener):
         addresses = frozenset()
@@ -109,14 +119,30 @@ def test_workers_write_to_s3_and_the_client_writes_no_block(
             self.addresses |= {c.laddr.ip for c in connections if c.status == "LISTEN"}
 
     listening = Listening()
-    recbench.run(path, out="s3", scheduler=cluster[0], cache=s3, listener=listening)
+    runs = recbench.run(path, out="s3", scheduler=cluster[0], cache=s3, listener=listening)
+    for column in ("ndcg@5", "popularity@5"):
+        assert runs[column].tolist() == pytest.approx(on_threads[column].tolist())
     np.testing.assert_allclose(
         predictions(folder / "s3"), predictions(folder / "threads"), atol=1e-4
     )
     assert listening.addresses == {"127.0.0.1"}  # the test's own S3 server
 
-    from recbench.blocks.cache import Cache
-
-    assert recbench.run(path, scheduler=cluster[0], cache=s3)["prepare_reused"].all()
+    again = recbench.run(path, scheduler=cluster[0], cache=s3, only="smoother")
+    assert again["prepare_reused"].all()
     assert Cache(s3).clear() > 0
     assert not Cache(s3).files()
+
+
+def test_a_block_that_takes_several_tasks_and_a_worker_with_other_code(cluster, monkeypatch):
+    matrix = np.random.default_rng(0).normal(size=(330, 340)).astype(np.float32)
+    found = []
+    for scheduler in (None, cluster[0]):
+        with workspace(1, scheduler=scheduler) as space:
+            problem = DenseProblem(store_of(matrix, (330, 330), space), 0.1, space)
+            solver = Loop(learning_rate=0.01, shuffle=True)
+            found.append(solve(problem, solver, Stop(max_steps=1), rank=1, seed=0).factors)
+    np.testing.assert_array_equal(np.vstack(found[0]), np.vstack(found[1]))
+
+    monkeypatch.setattr("recbench.blocks.engine.package_digest", lambda *packages: "other")
+    with workspace(1, scheduler=cluster[0]) as space, pytest.raises(RunError, match="version"):
+        space.engine.map(abs, [1])
