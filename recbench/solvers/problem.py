@@ -73,7 +73,9 @@ def starting_factors(problem: Problem, rank: int, seed: int, scale: float | None
     if scale is None:
         scale = 0.1 * (problem.energy / problem.n_cells / max(rank, 1)) ** 0.25
     generator = np.random.default_rng(seed)
-    user_factors, item_factors = (generator.normal(0, scale, (n, rank)) for n in problem.shape)
+    user_factors, item_factors = (generator.standard_normal((n, rank)) for n in problem.shape)
+    user_factors *= scale
+    item_factors *= scale
     # Nothing in the objective would ever move the factors of a row with no cells.
     user_factors[problem.user_cells == 0] = 0
     item_factors[problem.item_cells == 0] = 0

@@ -12,7 +12,6 @@ from recbench.compiled import FLOAT, INT, helper, kernel, reads, writes
 from recbench.solvers.lanes import load, splat, store, total, width
 
 _GATHERED_ROWS = 64  # stay in the L1 cache
-_FEW_CELLS = 6  # up to here, plain inner products beat transposing
 _LEAST_PIVOT = 1e-11  # relative; a direction that only rounding supports gets no weight
 
 
@@ -40,6 +39,64 @@ def _add_gram(data: np.ndarray, length: int, size: int, stride: int, out: np.nda
             for place, low, high in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (d, d0, d1)):
                 store(out, place, low)
                 store(out, place + half, high)
+
+
+@helper
+def _inner_products(
+    data: np.ndarray, size: int, length: int, apart: int, stride: int, out: np.ndarray
+) -> None:
+    """out = data·dataᵀ for `size` rows of `length`, one row against four at a time."""
+    half = width(data)
+    for a in range(size):
+        b = a
+        while b + 4 <= size:
+            s0 = s1 = s2 = s3 = splat(data, 0)
+            for k in range(0, length, half):
+                x, at = load(data, a * apart + k), b * apart + k
+                s0, s1 = s0 + x * load(data, at), s1 + x * load(data, at + apart)
+                s2, s3 = s2 + x * load(data, at + 2 * apart), s3 + x * load(data, at + 3 * apart)
+            for summed in (s0, s1, s2, s3):
+                out[np.uint64(a * stride + b)] = out[np.uint64(b * stride + a)] = total(summed)
+                b += 1
+        while b < size:
+            summed = splat(data, 0)
+            for k in range(0, length, half):
+                summed = summed + load(data, a * apart + k) * load(data, b * apart + k)
+            out[np.uint64(a * stride + b)] = out[np.uint64(b * stride + a)] = total(summed)
+            b += 1
+
+
+@helper
+def _gather(
+    other: np.ndarray, columns: np.ndarray, first: int, count: int, apart: int, out: np.ndarray
+) -> None:
+    """Copy the rows of `other` that `count` cells name, from cell `first` on."""
+    rank, half = other.shape[1], width(other)
+    whole = rank - rank % half
+    for t in range(count):
+        source = other[np.uint32(columns[np.uint64(first + t)])]
+        for k in range(0, whole, half):
+            store(out, t * apart + k, load(source, k))
+        for k in range(whole, rank):
+            out[np.uint64(t * apart + k)] = source[np.uint64(k)]
+
+
+@helper
+def _add_rows(
+    scales: np.ndarray,
+    first: int,
+    count: int,
+    data: np.ndarray,
+    length: int,
+    apart: int,
+    out: np.ndarray,
+) -> None:
+    """out += scales[first : first + count]·data."""
+    for k in range(0, length, width(data)):
+        summed = load(out, k)
+        for t in range(count):
+            summed = summed + splat(data, scales[np.uint64(first + t)]) * load(data, t * apart + k)
+        store(out, k, summed)
 
 
 @helper
@@ -79,16 +136,6 @@ def _solve(
         x[j] = (forward[j] - total(known)) * inverse[j]
 
 
-@helper
-def _add_scaled(target: np.ndarray, scale: float, source: np.ndarray) -> None:
-    half, y = width(source), splat(source, scale)
-    whole = len(source) - len(source) % half
-    for k in range(0, whole, half):
-        store(target, k, load(target, k) + y * load(source, k))
-    for k in range(whole, len(source)):
-        target[k] += scale * source[k]
-
-
 def _solve_rows(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -103,9 +150,7 @@ def _solve_rows(
 ) -> None:
     rank, half = other.shape[1], width(other)
     widest = rank + -rank % (2 * half)
-    whole = rank - rank % half
-    gathered = np.zeros(_GATHERED_ROWS * widest, other.dtype)
-    transposed = np.empty(rank * widest, other.dtype)
+    gathered = np.zeros(max(_GATHERED_ROWS, rank) * widest, other.dtype)
     system, work = np.empty(widest * widest, other.dtype), np.empty((4, widest), other.dtype)
     right, x = work[0], work[1]
     for row in range(first, stop):
@@ -117,46 +162,22 @@ def _solve_rows(
         if n >= rank:
             for offset in range(start, start + n, _GATHERED_ROWS):
                 taken = min(_GATHERED_ROWS, start + n - offset)
-                for t in range(taken):
-                    source = other[np.uint32(columns[np.uint64(offset + t)])]
-                    for k in range(0, whole, half):
-                        store(gathered, t * stride + k, load(source, k))
-                    for k in range(whole, rank):
-                        gathered[np.uint64(t * stride + k)] = source[np.uint64(k)]
+                _gather(other, columns, offset, taken, widest, gathered)
                 _add_gram(gathered, taken, size, stride, system)
-                for k in range(0, rank, half):
-                    summed = load(right, k)
-                    for t in range(taken):
-                        y = splat(other, value_weight * values[np.uint64(offset + t)])
-                        summed = summed + y * load(gathered, t * stride + k)
-                    store(right, k, summed)
+                _add_rows(values, offset, taken, gathered, rank, widest, right)
             _solve(system, size, stride, gram_weight, ridge[row], work)
-            for k in range(rank):
-                out[row, k] = x[k]
-            continue
-        if n > _FEW_CELLS:
-            transposed[: rank * stride] = 0
-        for a in range(n):
-            source = other[columns[start + a]]
-            right[a] = value_weight * values[start + a]
-            if n > _FEW_CELLS:
-                for k in range(rank):
-                    transposed[np.uint64(k * stride + a)] = source[np.uint64(k)]
-                continue
-            for b in range(a, n):
-                partner, summed = other[columns[start + b]], splat(other, 0)
-                for k in range(0, whole, half):
-                    summed = summed + load(source, k) * load(partner, k)
-                product = total(summed)
-                for k in range(whole, rank):
-                    product += source[k] * partner[k]
-                system[a * stride + b] = system[b * stride + a] = product
-        if n > _FEW_CELLS:
-            _add_gram(transposed, rank, size, stride, system)
-        _solve(system, size, stride, gram_weight, ridge[row], work)
-        out[row] = 0
-        for a in range(n):
-            _add_scaled(out[row], x[a], other[columns[start + a]])
+        else:
+            _gather(other, columns, start, n, widest, gathered)
+            _inner_products(gathered, n, rank, widest, stride, system)
+            for t in range(n):
+                right[t] = values[np.uint64(start + t)]
+            _solve(system, size, stride, gram_weight, ridge[row], work)
+            for t in range(n):
+                right[t] = x[t]
+            x[:] = 0
+            _add_rows(right, 0, n, gathered, rank, widest, x)
+        for k in range(rank):
+            out[row, k] = value_weight * x[k]
 
 
 def _compiled(dtype: str) -> Any:
