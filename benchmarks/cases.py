@@ -93,3 +93,13 @@ def timed(work):
 def fastest(work, repeats=3):
     """The least of several timings: other load on the machine only ever adds."""
     return min(timed(work)[0] for _ in range(1 if SMALL else repeats))
+
+
+def in_turns(contestants, rounds=5):
+    """Each one's fastest (seconds, result). They take turns, so a slow spell slows them all."""
+    best = {}
+    for _ in range(1 if SMALL else rounds):
+        for name, run in contestants.items():
+            outcome = run()
+            best[name] = min(best.get(name, outcome), outcome, key=lambda pair: pair[0])
+    return best

@@ -27,43 +27,47 @@ from recbench.study.spec import Stop
 from .cases import (
     LASTFM,
     MOVIELENS,
-    SMALL,
     WORKERS,
     fastest,
     fresh_context,
+    in_turns,
     split,
     timed,
 )
 from .stages import STAGES
 
-REPEATS = 1 if SMALL else 3
-
 
 def on_fresh_cache(work, workers=WORKERS):
-    """The fastest of several runs of `work(context)()`, and its result."""
-    runs = []
-    for _ in range(REPEATS):
-        with fresh_context(workers) as context:
-            runs.append(timed(work(context)))
-    return min(seconds for seconds, _ in runs), runs[-1][1]
+    """The seconds and the result of `work(context)()`."""
+    with fresh_context(workers) as context:
+        return timed(work(context))
 
 
-def _our_cosine_and_distance(context):
+def _in_memory(work):
+    with threadpool_limits(WORKERS):
+        return timed(work)
+
+
+def _our_cosine_and_distance():
     train, _ = split(LASTFM)
-    return lambda: neighborhood("item", train, item_rule(train), 1.0, 2.6, context.workspace)
+
+    def work(context):
+        return lambda: neighborhood("item", train, item_rule(train), 1.0, 2.6, context.workspace)
+
+    return on_fresh_cache(work)
 
 
 def _their_cosine_and_distance():
     from . import in_memory
 
-    with threadpool_limits(WORKERS):
-        return fastest(lambda: in_memory.cosine_and_distance(split(LASTFM)[0]), 2)
+    train, _ = split(LASTFM)
+    return _in_memory(lambda: in_memory.cosine_and_distance(train))[0], None  # frees the matrices
 
 
 def cosine_and_distance():
-    ours, theirs = on_fresh_cache(_our_cosine_and_distance)[0], _their_cosine_and_distance()
-    our_peak = _peak_mib("on_fresh_cache(races._our_cosine_and_distance)")
-    their_peak = _peak_mib("_their_cosine_and_distance()")
+    found = in_turns({"ours": _our_cosine_and_distance, "theirs": _their_cosine_and_distance})
+    (ours, _), (theirs, _) = found.values()
+    our_peak, their_peak = (_peak_mib(f"_{who}_cosine_and_distance()") for who in ("our", "their"))
     return {
         "seconds": ours, "peer seconds": theirs, "speed-up": theirs / ours,
         "peak MiB": our_peak, "peer peak MiB": their_peak, "memory ratio": their_peak / our_peak,
@@ -100,19 +104,21 @@ def ssvd():
         solution = solve(prepared.problem, solver, stop, rank=model.rank, seed=0)
         return prepared.predictor(*solution.factors).predict(test.user, test.item)
 
+    def ours(solver, stop):
+        return on_fresh_cache(lambda context: partial(predict, context, solver, stop))
+
+    def theirs(tagged_only):
+        return _in_memory(partial(in_memory.ssvd_predictions, train, test, tagged_only))
+
+    contestants = {
+        "als": partial(ours, ALS(), Stop()),
+        "svd": partial(ours, SVD(), Stop(max_steps=5)),  # as many rounds as the peer's SVD makes
+        "peer": partial(theirs, tagged_only=True),
+        "all-items peer": partial(theirs, tagged_only=False),
+    }
     figures = {}
-    # The peer's randomized SVD makes five rounds of products; `svd` gets as many.
-    for name, solver, stop in (("als", ALS(), Stop()), ("svd", SVD(), Stop(max_steps=5))):
-        seconds, predicted = on_fresh_cache(lambda c: partial(predict, c, solver, stop))  # noqa: B023
+    for name, (seconds, predicted) in in_turns(contestants).items():
         figures |= {f"{name} seconds": seconds, f"{name} RMSE": rmse(predicted)}
-    for name, tagged_only in (("peer", True), ("all-items peer", False)):
-        with threadpool_limits(WORKERS):
-            runs = [
-                timed(lambda: in_memory.ssvd_predictions(train, test, tagged_only))  # noqa: B023
-                for _ in range(min(REPEATS, 2))
-            ]
-        theirs = min(seconds for seconds, _ in runs)
-        figures |= {f"{name} seconds": theirs, f"{name} RMSE": rmse(runs[0][1])}
     fastest_peer = min(figures["peer seconds"], figures["all-items peer seconds"])
     return figures | {
         f"{s} speed-up": fastest_peer / figures[f"{s} seconds"] for s in ("als", "svd")
@@ -137,9 +143,11 @@ def two_workers():
     train, _ = split(LASTFM)
     figures = {}
     for name, stage in STAGES.items():
-        one, two = (
-            on_fresh_cache(lambda context: stage(train, context.workspace), workers)[0]  # noqa: B023
-            for workers in (1, 2)
-        )
+
+        def work(context, stage=stage):
+            return stage(train, context.workspace)
+
+        found = in_turns({workers: partial(on_fresh_cache, work, workers) for workers in (1, 2)})
+        (one, _), (two, _) = found.values()
         figures |= {f"{name} seconds": two, f"{name} speed-up": one / two}
     return figures

@@ -4,6 +4,8 @@ Each side runs the fewest steps that reach the score, with the fastest of its se
 rows make that choice for both sides alike; no accuracy figure comes from it.
 """
 
+from bisect import bisect_left
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 
@@ -14,12 +16,14 @@ from recbench.models.mf import ImplicitMF, ResidualMF
 from recbench.solvers.als import ALS
 from recbench.solvers.problem import starting_factors
 
-from .cases import LASTFM, MOVIELENS, REAL, SMALL, fastest, fresh_context, scores, splits
+from .cases import LASTFM, MOVIELENS, REAL, SMALL, fresh_context, in_turns, scores, splits, timed
 
 _MOST_STEPS = 15
 
 
-def _our_seconds(is_reached, model, trains, context):
+def _our_fit(is_reached, model, trains, context):
+    """What fits one split in the fewest steps that reach the score; None if none do."""
+
     def fitted(train):
         prepared = model.prepare(train, context)
         start = starting_factors(prepared.problem, model.rank, 0)
@@ -28,24 +32,34 @@ def _our_seconds(is_reached, model, trains, context):
 
     together = islice(zip(*map(fitted, trains), strict=True), _MOST_STEPS)
     steps = next((n for n, predictors in enumerate(together, 1) if is_reached(predictors)), None)
-    if steps is None:
-        return np.inf
-    return np.mean([fastest(lambda t=t: list(islice(fitted(t), steps))) for t in trains])
+    return None if steps is None else lambda train: list(islice(fitted(train), steps))
 
 
-def _peer_seconds(is_reached, name, setting, step_counts, trains, context):
-    """Of the library's own `fit`. The step count is found by bisection."""
+def _peer_fit(is_reached, name, setting, step_counts, trains, context):
+    """The same for a library's own `fit`. The step count is found by bisection."""
     models = [_installed(name)(**setting, steps=steps) for steps in step_counts]
-    low, high = 0, len(models)
-    while low < high:
-        middle = (low + high) // 2
-        if is_reached([models[middle].fit(train, context) for train in trains]):
-            high = middle
-        else:
-            low = middle + 1
-    if low == len(models):
-        return np.inf
-    return np.mean([fastest(lambda t=t: models[low].fit_library(t, context)) for t in trains])
+    fewest = bisect_left(
+        models, True, key=lambda model: is_reached([model.fit(train, context) for train in trains])
+    )
+    return None if fewest == len(models) else partial(models[fewest].fit_library, context=context)
+
+
+def _seconds(fits, trains, rounds):
+    """For each side, the mean time per split of the fastest of its fits."""
+    means = {}
+    for train in trains:
+        contestants = {
+            (side, number): partial(timed, partial(fit, train))
+            for side, own in fits.items()
+            for number, fit in enumerate(own)
+            if fit is not None
+        }
+        for key, (seconds, _) in in_turns(contestants, rounds).items():
+            means[key] = means.get(key, 0.0) + seconds / len(trains)
+    return {
+        side: min((mean for (own, _), mean in means.items() if own == side), default=np.inf)
+        for side in fits
+    }
 
 
 def _installed(name):
@@ -83,13 +97,15 @@ def to_rmse():
             for rate in (0.01, 0.02)
         ]
         cmfrec = [{"rank": k, "reg": reg, "side_data": False} for k in ranks for reg in (10, 14)]
-        figures = {"seconds": min(_our_seconds(is_reached, m, trains, context) for m in ours)}
+        fits = {"seconds": [_our_fit(is_reached, model, trains, context) for model in ours]}
         for name, settings, steps in (
             ("surprise-svd", surprise, range(8, 38, 2)),
             ("cmfrec", cmfrec, range(1, _MOST_STEPS + 1)),
         ):
-            times = (_peer_seconds(is_reached, name, s, steps, trains, context) for s in settings)
-            figures[f"{name} seconds"] = min(times)
+            fits[f"{name} seconds"] = [
+                _peer_fit(is_reached, name, setting, steps, trains, context) for setting in settings
+            ]
+        figures = _seconds(fits, trains, rounds=3)
     peer = min(figures["surprise-svd seconds"], figures["cmfrec seconds"])
     return figures | {"speed-up": peer / figures["seconds"]}
 
@@ -105,7 +121,12 @@ def to_ndcg():
         def is_reached(predictors):
             return _mean_score("ndcg@10", predictors, LASTFM) >= target
 
-        ours = _our_seconds(is_reached, ImplicitMF(**setting), trains, context)
         steps = range(1, _MOST_STEPS + 1)
-        theirs = _peer_seconds(is_reached, "implicit-als", setting, steps, trains, context)
-    return {"NDCG@10": target, "seconds": ours, "peer seconds": theirs, "speed-up": theirs / ours}
+        fits = {
+            "seconds": [_our_fit(is_reached, ImplicitMF(**setting), trains, context)],
+            "peer seconds": [
+                _peer_fit(is_reached, "implicit-als", setting, steps, trains, context)
+            ],
+        }
+        figures = _seconds(fits, trains, rounds=10)
+    return figures | {"NDCG@10": target, "speed-up": figures["peer seconds"] / figures["seconds"]}
