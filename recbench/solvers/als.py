@@ -5,14 +5,15 @@ from typing import ClassVar
 import numpy as np
 
 from recbench.solvers.dense import DenseProblem
-from recbench.solvers.linalg import balancing, gram, power, rebalanced, times
+from recbench.solvers.linalg import balancing, blend, gram, power, rebalanced, times
 from recbench.solvers.observed import ObservedProblem, RowCells
-from recbench.solvers.problem import Problem
+from recbench.solvers.problem import Factors, Problem
 from recbench.solvers.ridge_rows import solve_rows
 from recbench.solvers.solver import Progress, Solver
 
 _FLOAT32_NOISE = 1e-12  # in a Gram matrix of float32 products, relative to its largest eigenvalue
 _FLOAT32_WHITENING = 1e-8  # whitening would magnify the rounding in a weaker direction
+_OVER_RELAXATION = 1.5  # any share of a half step between 0 and 2 lowers the objective
 
 
 class ALS(Solver):
@@ -27,8 +28,9 @@ class ALS(Solver):
         if isinstance(problem, DenseProblem):
             return _dense_steps(problem, user_factors)
         assert isinstance(problem, ObservedProblem)
-        steps = _implicit_steps if problem.background else _sparse_steps
-        return steps(problem, user_factors)
+        if problem.background:
+            return _implicit_steps(problem, (user_factors, item_factors))
+        return _sparse_steps(problem, user_factors)
 
 
 def _sparse_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
@@ -39,30 +41,41 @@ def _sparse_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterato
         yield Progress(user_factors, item_factors)
 
 
-def _implicit_steps(problem: ObservedProblem, user_factors: np.ndarray) -> Iterator[Progress]:
-    """The unobserved cells and the penalty add one matrix to every row's system.
-
-    In the basis that turns it into the identity, a row is a plain ridge regression on its own
-    cells, conditioned well enough for float32. Factors are held as rows·basis.
-    """
-    engine, ridge = problem.engine, problem.reg * np.eye(user_factors.shape[1])
-    rows, basis = user_factors.astype(np.float32), np.eye(len(ridge))
-    other_gram = gram(rows, engine)
+def _implicit_steps(problem: ObservedProblem, start: Factors) -> Iterator[Progress]:
+    engine = problem.engine
+    users, items = (side.astype(np.float32) for side in start)
+    del start
+    user_gram, relaxation = gram(users, engine), 1.0  # random factors give no direction to follow
     while True:
-        sides = []
-        for cells in (problem.by_item, problem.by_user):
-            whitening = power(problem.background * other_gram + ridge, -0.5, _FLOAT32_WHITENING)
-            other = times(rows, (basis @ whitening).astype(np.float32), engine)
-            rows = _best_rows(problem, cells, other, np.ones(len(cells.starts) - 1))
-            basis = whitening
-            other_gram = basis.T @ gram(rows, engine) @ basis
-            sides.append((rows, basis, other_gram))
-        item_rows, item_basis, item_gram = sides[0]
-        user_turn, item_turn = balancing(other_gram, item_gram)
-        item_factors = times(item_rows, (item_basis @ item_turn).astype(np.float32), engine)
-        rows = times(rows, (basis @ user_turn).astype(np.float32), engine)
-        basis, other_gram = np.eye(len(ridge)), gram(rows, engine)
-        yield Progress(rows, item_factors)
+        item_gram = _move(problem, problem.by_item, items, users, user_gram, relaxation)
+        user_gram = _move(problem, problem.by_user, users, items, item_gram, relaxation)
+        user_turn, item_turn = balancing(user_gram, item_gram)
+        users = times(users, user_turn.astype(np.float32), engine)
+        items = times(items, item_turn.astype(np.float32), engine)
+        user_gram, relaxation = gram(users, engine), _OVER_RELAXATION
+        yield Progress(users, items)
+
+
+def _move(
+    problem: ObservedProblem,
+    cells: RowCells,
+    own: np.ndarray,
+    other: np.ndarray,
+    other_gram: np.ndarray,
+    relaxation: float,
+) -> np.ndarray:
+    """Move `own` by `relaxation` times the way to its best rows, and return its Gram matrix.
+
+    The unobserved cells and the penalty add one matrix to every row's system. In the basis that
+    turns it into the identity, a row is a plain ridge regression on its own cells, conditioned
+    well enough for float32.
+    """
+    engine = problem.engine
+    shared = problem.background * other_gram + problem.reg * np.eye(len(other_gram))
+    whitening = power(shared, -0.5, _FLOAT32_WHITENING).astype(np.float32)
+    rows = _best_rows(problem, cells, times(other, whitening, engine), np.ones(len(own)))
+    blend(own, 1 - relaxation, rows, relaxation * whitening, engine)
+    return gram(own, engine)
 
 
 def _best_rows(

@@ -39,6 +39,18 @@ def times(tall: np.ndarray, small: np.ndarray, engine: Engine) -> np.ndarray:
     return product
 
 
+def blend(
+    target: np.ndarray, kept: float, tall: np.ndarray, small: np.ndarray, engine: Engine
+) -> None:
+    """target = kept·target + tall·small, in place."""
+
+    def of_piece(piece: slice) -> None:
+        target[piece] *= kept
+        target[piece] += tall[piece] @ small
+
+    engine.map_here(of_piece, _pieces(tall))
+
+
 def power(matrix: np.ndarray, exponent: float, negligible: float = _NEGLIGIBLE) -> np.ndarray:
     """A power of a positive semi-definite matrix. Negligible directions map to 0."""
     values, vectors = np.linalg.eigh(matrix)
