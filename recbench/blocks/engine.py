@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
+from itertools import count, repeat
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CODE_IN_TASKS = ("blocks", "neighbors", "solvers", "models", "evaluation")
+_FIRST_TASK = 10**12 - 1  # keys are compared as text, so all need as many digits
 
 
 class Engine:
@@ -80,8 +82,12 @@ class Engine:
         """
         if self._client is not None:
             function = partial(_on_worker, package_digest(*_CODE_IN_TASKS), function)
-        name = f"recbench-{uuid4().hex}"
-        graph = {(name, n): (partial(function, value),) for n, value in enumerate(arguments)}
+        # Dask starts with the greatest key. A store's heavy blocks come first, and must not be
+        # left for last, when the other threads would idle.
+        keys = zip(repeat(f"recbench-{uuid4().hex}"), count(_FIRST_TASK, -1))
+        graph = {
+            key: (partial(function, value),) for value, key in zip(arguments, keys, strict=False)
+        }
         self.tasks_run += len(graph)
         if not graph:
             return []

@@ -27,7 +27,9 @@ def _standardised(features: np.ndarray) -> np.ndarray:
 
 
 def _quantiles(owners: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    ordered = values[np.lexsort((values, owners))]
+    by_value, n = np.argsort(values), len(values)
+    keys = owners[by_value].astype(np.int64) * n + np.arange(n)  # sorts far faster than lexsort
+    ordered = values[by_value[np.sort(keys) % n]]
     counts = np.bincount(owners, minlength=size)
     rated = counts > 0
     starts = (np.cumsum(counts) - counts)[rated, None]

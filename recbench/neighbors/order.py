@@ -5,6 +5,8 @@ from scipy import sparse
 
 from recbench.neighbors.rule import SimilarityRule, cutoff
 
+_FEATURES_IN_A_KEY = 63  # a bit each in an int64
+
 
 def telling_features(rule: SimilarityRule) -> sparse.csr_array:
     """The part of each vector in which it must meet another for their cosine to count.
@@ -37,18 +39,24 @@ def telling_features(rule: SimilarityRule) -> sparse.csr_array:
 def store_order(rule: SimilarityRule, telling: sparse.csr_array) -> np.ndarray:
     """Row numbers in store order: those that can have a neighbour first, the others last.
 
-    Under a threshold, vectors of like size come together, since a cosine is at most the root of
-    the ratio of two sizes, and among those the ones with the same commonest telling feature.
+    Vectors come together that have the same of the commonest telling features. A block's zeros
+    then lie in long runs, which compress smaller and twice as fast. Under a threshold, size comes
+    before that, since a cosine is at most the root of the ratio of two sizes.
     """
-    has_telling = np.diff(telling.indptr) > 0
-    connected = has_telling.copy()
+    connected = np.diff(telling.indptr) > 0
     if rule.links is not None:
         connected[np.concatenate(rule.links.nonzero())] = True
-    if rule.minimum == 0 or rule.vectors is None:
-        return np.argsort(~connected, kind="stable")
-    commonest = np.zeros(rule.size, np.int64)
-    commonest[has_telling] = telling.indices[telling.indptr[1:][has_telling] - 1]
-    return np.lexsort((commonest, np.diff(rule.vectors.indptr), ~connected))
+    commonest = telling[:, -_FEATURES_IN_A_KEY:].astype(np.int64)
+    keys = [commonest @ (1 << np.arange(commonest.shape[1]))]
+    if rule.minimum > 0 and rule.vectors is not None:
+        keys += [_commonest_feature(telling), np.diff(rule.vectors.indptr)]
+    return np.lexsort((*keys, ~connected))
+
+
+def _commonest_feature(telling: sparse.csr_array) -> np.ndarray:
+    commonest, has_any = np.zeros(telling.shape[0], np.int64), np.diff(telling.indptr) > 0
+    commonest[has_any] = telling.indices[telling.indptr[1:][has_any] - 1]
+    return commonest
 
 
 def candidate_blocks(

@@ -100,6 +100,13 @@ def test_blocks_that_cannot_reach_the_threshold_are_not_computed():
     assert computed == {0.0: 3, 0.5: 2}
 
 
+def test_items_with_the_same_tags_share_blocks():
+    vectors = np.tile(np.eye(3, dtype=np.float32), (4, 1))  # tags 0, 1, 2, 0, 1, 2...
+    with workspace(4) as space:
+        rule = SimilarityRule(12, "tags", None, sparse.csr_array(vectors))
+        assert set(build_similarity("item", rule, space).store.sizes) == {(0, 0), (1, 1), (2, 2)}
+
+
 @given(generators, st.integers(1, 40))
 def test_covariates_are_numpys_quantiles(generator, n):
     owners, values = generator.integers(0, 6, n), generator.integers(-3, 4, n).astype(float)
