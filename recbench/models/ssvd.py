@@ -1,5 +1,6 @@
 """Smooth-neighbourhood SVD, after Dai, Wang, Shen and Qu, JMLR 20 (2019)."""
 
+from math import prod, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,11 @@ from recbench.models.smoothed import SmoothedModel, SmoothedResiduals
 from recbench.models.stored import StoredPredictor
 from recbench.solvers.dense import DenseProblem
 from recbench.solvers.problem import Kind
-from recbench.solvers.spectrum import leading_spectrum
+from recbench.solvers.spectrum import top_stored_singular_value
+
+# The top singular value is about mean·√cells, and the penalty takes `reg` off every other one too.
+# So that a large mean cannot erase them, it counts for at most this many standard deviations.
+_MOST_DEVIATIONS = 10
 
 
 class SSVD(SmoothedModel, FactorModel):
@@ -33,9 +38,11 @@ class SSVD(SmoothedModel, FactorModel):
         if reg is None:
             top = workspace.remember(
                 ("top singular value", store.key),
-                lambda: leading_spectrum(DenseProblem(store, 0.0, workspace), 1, 1e-3).values[0],
+                lambda: top_stored_singular_value(DenseProblem(store, 0.0, workspace)),
             )
-            reg = float(top) * (1.0 if self.reg_ratio is None else self.reg_ratio)
+            spread = float(train.rows.value.std()) * sqrt(prod(train.shape))
+            top = min(top, _MOST_DEVIATIONS * spread)
+            reg = top * (1.0 if self.reg_ratio is None else self.reg_ratio)
         user_positions, item_positions = smoothed.users.positions, smoothed.items.positions
 
         def predictor(user_factors: np.ndarray, item_factors: np.ndarray) -> FactorPredictor:

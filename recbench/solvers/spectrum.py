@@ -63,6 +63,15 @@ def leading_spectrum(problem: DenseProblem, rank: int, tolerance: float) -> Spec
     return spectrum
 
 
+def top_stored_singular_value(problem: DenseProblem) -> float:
+    """One pass is enough for values with a mean, where it nearly reaches its bound ‖y‖."""
+    of_items, of_users = problem.products(np.ones((problem.shape[0], 1)))
+    at_least = float(np.linalg.norm(of_users) / (np.linalg.norm(of_items.astype(float)) or 1.0))
+    if at_least >= 0.99 * np.sqrt(problem.energy):
+        return at_least
+    return float(leading_spectrum(problem, 1, 1e-3).values[0])
+
+
 def top_singular_value(matrix: sparse.csr_array) -> float:
     """Of a non-negative sparse matrix, for which the all-ones start cannot miss it."""
 

@@ -14,6 +14,7 @@ from recbench.solvers.observed import ImplicitProblem, SparseProblem
 from recbench.solvers.problem import starting_factors
 from recbench.solvers.ridge_rows import solve_rows
 from recbench.solvers.sgd import SGD
+from recbench.solvers.spectrum import top_stored_singular_value
 from recbench.solvers.svd import SVD
 from recbench.solvers.vectorized import Vectorized
 from recbench.study.solve import solve
@@ -109,6 +110,14 @@ def test_svd_finds_the_known_optimum_and_als_joins_it(generator, shape, reg, ran
         for solver, slack in ((SVD(), 1e-5), (ALS(), 1e-3)):
             found = solve(problem, solver, Stop(tolerance=1e-6), rank=rank, seed=0).objective
             assert found == pytest.approx(best, rel=slack, abs=1e-5 * problem.energy)
+
+
+@given(generators, shapes, st.sampled_from([0, 1, 5, 1000]))
+def test_the_top_singular_value_is_numpys(generator, shape, mean):
+    y = generator.normal(mean, 1, shape).astype(np.float32)
+    with workspace(1) as space:
+        found = top_stored_singular_value(DenseProblem(store_of(y, (5, 4), space), 0.0, space))
+    assert found == pytest.approx(np.linalg.norm(y, 2), rel=0.01)
 
 
 @given(st.sampled_from(["sparse", "dense"]), generators, shapes, regs, ranks, *[st.booleans()] * 2)

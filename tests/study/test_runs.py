@@ -75,6 +75,15 @@ def test_solvers_agree_on_the_demo_where_rank_one_does_not():
     assert abs(gap["ssvd", "als"] - gap["ssvd", "svd"]) < 0.001
 
 
+def test_a_large_mean_does_not_spoil_ssvds_defaults(folder):
+    ratings = pd.read_csv("plays.tsv", sep="\t").set_axis(["user", "item", "value"], axis=1)
+    errors = []
+    for mean in (0, 2000):
+        data = {"ratings": ratings.assign(value=np.log(ratings["value"]) + mean)}
+        errors.append(recbench.run({"data": data, "runs": [{"model": "ssvd"}]})["rmse"].item())
+    assert errors[1] == pytest.approx(errors[0], rel=0.01)
+
+
 def test_a_diverged_fit_has_no_score_and_the_others_go_on(study):
     runs = '[[runs]]\nmodel = "mf"\nsolvers = [{ name = "sgd", learning_rate = 5 }, "als"]'
     table = recbench.run(study(runs))
