@@ -17,6 +17,7 @@ from recbench.saved.records import TuningRecord
 from recbench.saved.results import Results
 
 _PANELS_PER_FIGURE = 10
+_LETTERS_PER_AXIS = 18  # of all tick labels together
 _MOST_SPLITS = 10
 _MOST_GRID_VALUES = 12  # more distinct values than this were sampled from a range
 
@@ -91,11 +92,13 @@ def _draw_panel(axes: Axes, parameter: str, profiles: Sequence[_Profile]) -> Non
         for value, score in scores.items():
             if value == chosen or value == str(chosen):
                 axes.plot(place[value], score, "*", color=COLOURS[1], markersize=6, zorder=3)
+    labels = [shorten(value_text(value), 8) for value in values]
+    most = min(4, _LETTERS_PER_AXIS // max(map(len, labels)))
     if spaced:
-        ticks = np.unique(np.linspace(0, len(values) - 1, min(len(values), 4)).round()).astype(int)
-        axes.set_xticks(ticks, [shorten(value_text(values[tick]), 8) for tick in ticks])
+        ticks = np.unique(np.linspace(0, len(values) - 1, most).round()).astype(int)
+        axes.set_xticks(ticks, [labels[tick] for tick in ticks])
     elif values[0] > 0 and values[-1] >= 8 * values[0]:
         axes.set_xscale("log")
-        log_ticks(axes.xaxis, most=4)
+        log_ticks(axes.xaxis, most=max(most, 3))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(3))
