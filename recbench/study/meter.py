@@ -17,6 +17,7 @@ from recbench.blocks.engine import Engine
 
 _INTERVAL_SECONDS = 0.01
 _SAMPLES_BETWEEN_CHILD_SCANS = 100  # a scan reads every process on the machine
+_CPU_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")  # x86 and Arm
 
 
 class MemoryMeter:
@@ -80,7 +81,15 @@ def cpu_name(engine: Engine) -> str:
 
 @cache
 def _local_cpu() -> str:
-    with suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
-    return platform.processor() or platform.machine()
+    try:
+        return cpu_from(Path("/proc/cpuinfo").read_text())
+    except OSError:
+        return platform.processor() or platform.machine()
+
+
+def cpu_from(cpuinfo: str) -> str:
+    """The name with the model's numbers, since virtual machines give many models one name."""
+    facts = dict(re.findall(r"^(\w[\w ]*?)\s*: (.+)$", cpuinfo.partition("\n\n")[0], re.MULTILINE))
+    numbers = [facts[key] for key in _CPU_NUMBERS if key in facts]
+    name = facts.get("model name", platform.machine())
+    return f"{name} (model {'/'.join(numbers)})" if numbers else name
