@@ -1,12 +1,13 @@
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recbench
 from recbench import registry, testing
 
-# `precomputed` has nothing to fit; tests/models/test_precomputed.py covers it.
+# `precomputed` needs files, so it has a test of its own.
 MODELS = [name for name in registry.models.names() if name != "precomputed"]
 
 
@@ -23,6 +24,14 @@ def test_models(name, solver):
     if any(find_spec(library) is None for library in cls.requires):
         pytest.skip("the peer is not installed")
     testing.check_model(name, {"rank": 4} if "rank" in cls.model_fields else {}, solver)
+
+
+def test_precomputed(tmp_path):
+    users, items = np.indices(testing.sample_training(1, 5).shape).reshape(2, -1) + 1
+    path = str(tmp_path / "scores.csv")
+    scores = pd.DataFrame({"user": users, "item": items, "score": np.sin(users * items)})
+    scores.to_csv(path, index=False)
+    testing.check_model("precomputed", {"predictions": path, "rankings": path})
 
 
 @pytest.mark.parametrize("name", registry.solvers.names())

@@ -24,8 +24,8 @@ _OUR_FILE = re.compile(
 
 class Cache:
     def __init__(self, address: str | Path | None = None) -> None:
-        default = os.environ.get("RECBENCH_CACHE") or platformdirs.user_cache_dir("recbench")
-        self.root = Folder.at(address or default)
+        usual = platformdirs.user_cache_dir("recbench", appauthor=False)
+        self.root = Folder.at(address or os.environ.get("RECBENCH_CACHE") or usual)
         self.stores = self.root / "stores"
 
     def files(self) -> dict[str, int]:

@@ -228,5 +228,4 @@ def _print_table(columns: dict[str, list[str]]) -> None:
 
 
 def _say(line: str) -> None:
-
     typer.echo(plain(line))
