@@ -10,7 +10,8 @@ import psutil
 from recbench.errors import InputError
 
 MIB = 2**20
-RUNTIME_BYTES = 400 * MIB  # Python, the libraries and compiled kernels, as measured on Linux
+# Python and the libraries, as measured on Linux in a first run: compiling keeps 90 MiB for good.
+RUNTIME_BYTES = 490 * MIB
 
 _BLOCK_SIZES = (1024, 512, 256, 128)  # larger blocks are no faster, and fewer of them are empty
 _NARROWEST_PANEL = 16

@@ -46,7 +46,7 @@ class Resources:
         flags = [] if memory is None else ["--memory", f"{-(-budget // MIB)}M"]
         flags += [] if workers is None else ["--workers", str(workers)]
         if workers is None:  # as many as the budget can feed
-            workers = max(1, min(CPU_COUNT, (budget - RUNTIME_BYTES) // (64 * MIB)))
+            workers = max(1, min(CPU_COUNT, (budget - RUNTIME_BYTES) // (48 * MIB)))
         return cls(data, Cache(cache), budget, workers, scheduler, flags)
 
     def load(self, study: Study) -> Dataset:

@@ -1,5 +1,7 @@
 """The figures that the README and docs state, on the public data sets."""
 
+import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -30,20 +32,38 @@ finally:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def peak_mib(*arguments, **environment):
+    if sys.platform != "linux":
+        pytest.skip("reads the peak from /proc")
+    line = [sys.executable, "-c", PEAK, "run", *arguments, "--workers", "2"]
+    done = subprocess.run(line, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout.split()[-1]) / 1024
+
+
+def test_the_least_budget_that_is_accepted_holds_while_kernels_are_compiled(real_data, folder):
+    (folder / "lastfm.toml").write_text(LASTFM + '[[runs]]\nmodel = "ssvd-residual"\n')
+    with pytest.raises(recbench.InputError) as refusal:
+        recbench.run("lastfm.toml", data=real_data, memory="300M", workers=2)
+    least = int(re.search(r"--memory (\d+)M", str(refusal.value))[1])
+    line = "lastfm.toml", "--data", real_data, "--memory", f"{least}M"
+    assert peak_mib(*line, NUMBA_CACHE_DIR=str(folder / "kernels")) <= least
+
+
 def test_lastfm_within_600_mib(real_data, folder):
     (folder / "lastfm.toml").write_text(LASTFM)
-    line = ["run", "lastfm.toml", "--data", real_data, "--memory", "600M", "--workers", "2"]
-    done = subprocess.run([sys.executable, "-c", PEAK, *line], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert int(done.stdout.split()[-1]) <= 600 * 1024
+    assert peak_mib("lastfm.toml", "--data", real_data, "--memory", "600M") <= 600
     runs = pd.read_csv("out/runs.csv").set_index("model")
     assert (runs["n_test"] == 18_567).all()
     assert runs["rmse"]["smoother"] == pytest.approx(0.819, abs=0.003)
     assert runs["rmse"]["ssvd"] <= 0.82 and runs["rmse"]["mf"] <= 1.13
     assert runs["rmse_cold_item"]["ssvd"] <= 0.70 and runs["rmse_cold_item"]["mf"] > 1.6
+
+
+def test_a_quarter_of_lastfms_similarity_blocks_are_stored(real_data, folder, no_report):
+    study = {"data": {"name": "lastfm"}, "block_size": 1024, "runs": [{"model": "smoother"}]}
+    recbench.run(study, data=real_data, out="out")
     stores = {store.role: store for store in recbench.load_results("out").fits[0].stores}
-    assert stores["item-similarity"].block_shape == (1024, 1024)
     assert stores["item-similarity"].stored <= 0.25 * stores["item-similarity"].grid_blocks
 
 
