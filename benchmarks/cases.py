@@ -47,12 +47,12 @@ def split(name):
 
 
 @contextmanager
-def fresh_context(workers=WORKERS, block=None):
+def fresh_context(workers=WORKERS, block=None, budget=2**30):
     """A context whose cache is empty."""
     with (
         TemporaryDirectory() as folder,
         Engine(workers) as engine,
-        Workspace(engine, Cache(folder), MemoryPlan(2**30, workers, 0, block)) as workspace,
+        Workspace(engine, Cache(folder), MemoryPlan(budget, workers, 0, block)) as workspace,
     ):
         yield Context(0, engine, workspace)
 

@@ -37,9 +37,9 @@ from .cases import (
 from .stages import STAGES
 
 
-def on_fresh_cache(work, workers=WORKERS):
+def on_fresh_cache(work, **resources):
     """The seconds and the result of `work(context)()`."""
-    with fresh_context(workers) as context:
+    with fresh_context(**resources) as context:
         return timed(work(context))
 
 
@@ -105,7 +105,9 @@ def ssvd():
         return prepared.predictor(*solution.factors).predict(test.user, test.item)
 
     def ours(solver, stop):
-        return on_fresh_cache(lambda context: partial(predict, context, solver, stop))
+        return on_fresh_cache(
+            lambda context: partial(predict, context, solver, stop), budget=600 * 2**20
+        )
 
     def theirs(tagged_only):
         return _in_memory(partial(in_memory.ssvd_predictions, train, test, tagged_only))
@@ -147,7 +149,7 @@ def two_workers():
         def work(context, stage=stage):
             return stage(train, context.workspace)
 
-        found = in_turns({workers: partial(on_fresh_cache, work, workers) for workers in (1, 2)})
+        found = in_turns({n: partial(on_fresh_cache, work, workers=n) for n in (1, 2)})
         (one, _), (two, _) = found.values()
         figures |= {f"{name} seconds": two, f"{name} speed-up": one / two}
     return figures
