@@ -4,7 +4,7 @@ python -m benchmarks.scale 1 2 4 10     `recbench synth` at these scales
 python -m benchmarks.scale ratings      mf on 10 million ratings
 python -m benchmarks.scale users        mf on 150,000 users with two ratings each
 
-Scale 10 needs about 45 GB in the temporary folder.
+Scale 10 needs about 35 GB in the temporary folder.
 """
 
 import json
