@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
-from itertools import count, repeat
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
@@ -84,9 +83,10 @@ class Engine:
             function = partial(_on_worker, package_digest(*_CODE_IN_TASKS), function)
         # Dask starts with the greatest key. A store's heavy blocks come first, and must not be
         # left for last, when the other threads would idle.
-        keys = zip(repeat(f"recbench-{uuid4().hex}"), count(_FIRST_TASK, -1))
+        name = f"recbench-{uuid4().hex}"
         graph = {
-            key: (partial(function, value),) for value, key in zip(arguments, keys, strict=False)
+            (name, _FIRST_TASK - n): (partial(function, value),)
+            for n, value in enumerate(arguments)
         }
         self.tasks_run += len(graph)
         if not graph:
