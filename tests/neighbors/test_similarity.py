@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from recbench.blocks.chunks import Chunks
+from recbench.blocks.lookup import read_cells
 from recbench.blocks.view import to_dask
 from recbench.neighbors.covariates import own_covariates
 from recbench.neighbors.distance import build_distance
@@ -30,6 +31,9 @@ def test_cosine_equals_scipys(rule, block, workers):
     with workspace(block, workers) as space:
         built = build_similarity("item", rule, space)
         found = in_id_order(built.store, built.order, built.order)
+        rows, columns = np.indices(found.shape).reshape(2, -1)
+        cells = read_cells(built.store, rows, columns, space.engine)
+    assert (cells == found[built.order[rows], built.order[columns]]).all()
     expected = plain_similarity(rule)
     np.testing.assert_allclose(found, expected, atol=1e-6)
     np.testing.assert_allclose(rule.rows(np.arange(rule.size)), expected, atol=1e-9)

@@ -127,8 +127,7 @@ def test_workers_write_to_s3_and_no_block_passes_through_the_client(
     )
     assert listening.addresses == {"127.0.0.1"}  # the test's own S3 server
 
-    again = recbench.run(path, scheduler=cluster[0], cache=s3, only="smoother")
-    assert again["prepare_reused"].all()
+    assert recbench.run(path, scheduler=cluster[0], cache=s3)["prepare_reused"].all()
     assert Cache(s3).clear() > 0
     assert not Cache(s3).files()
 

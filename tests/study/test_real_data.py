@@ -64,6 +64,7 @@ def test_a_quarter_of_lastfms_similarity_blocks_are_stored(real_data, folder, no
     study = {"data": {"name": "lastfm"}, "block_size": 1024, "runs": [{"model": "smoother"}]}
     recbench.run(study, data=real_data, out="out")
     stores = {store.role: store for store in recbench.load_results("out").fits[0].stores}
+    assert stores["item-similarity"].block_shape == (1024, 1024)
     assert stores["item-similarity"].stored <= 0.25 * stores["item-similarity"].grid_blocks
 
 
