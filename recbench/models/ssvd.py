@@ -26,7 +26,7 @@ class SSVD(SmoothedModel, FactorModel):
     """Fill every cell with a weighted mean of neighbouring ratings, then factorise."""
 
     reg_ratio: float | None = Field(0.001, ge=0, allow_inf_nan=False)
-    """`reg` as a share of the smoothed matrix's top singular value."""
+    """`reg` as a share of the smoothed matrix's top singular value, capped for a large mean."""
 
     problem_kind: ClassVar[Kind] = "dense"
 
@@ -62,7 +62,7 @@ class ResidualSSVD(SmoothedResiduals, SSVD):
     rank: int = Field(100, ge=0, le=MAX_RANK)
     """Factors per user and per item; 0 predicts the baseline."""
     reg_ratio: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """`reg` as a share of the smoothed matrix's top singular value. Searched by default."""
+    """`reg` as a share of the same scale as in `ssvd`. Searched by default."""
 
     guarded_search: ClassVar[dict[str, list[Any]]] = {
         "reg_ratio": [0.0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7],
