@@ -11,7 +11,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "api": ("describe", "export_splits", "load_results", "matrices", "run", "write_report"),
     "data.training": ("Training",),
-    "errors": ("InputError", "RunError"),
+    "common.errors": ("InputError", "RunError"),
     "evaluation.metrics": ("ErrorMetric", "RankingMetric"),
     "models.factor.model": ("FactorModel", "Prepared"),
     "models.model": ("Context", "Model", "Needs"),
@@ -26,8 +26,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from recbench import registry
     from recbench.api import describe, export_splits, load_results, matrices, run, write_report
+    from recbench.common.errors import InputError, RunError
     from recbench.data.training import Training
-    from recbench.errors import InputError, RunError
     from recbench.evaluation.metrics import ErrorMetric, RankingMetric
     from recbench.models.factor.model import FactorModel, Prepared
     from recbench.models.model import Context, Model, Needs

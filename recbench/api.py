@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     import pandas as pd

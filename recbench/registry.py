@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 KERNELS = """
-from recbench.compiled import INT, helper, jitable, kernel, reads
+from recbench.common.compiled import INT, helper, jitable, kernel, reads
 
 @jitable
 def double(x):
@@ -30,7 +30,7 @@ USE = """
 import pickle, sys
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
-from recbench.compiled import INT, defer_kernels, kernel, load_kernels
+from recbench.common.compiled import INT, defer_kernels, kernel, load_kernels
 
 defer_kernels()
 import kernels
@@ -68,7 +68,7 @@ def test_deferred_kernels_load_on_first_use_or_on_request(tmp_path):
 
 SOLVE = """
 import numpy as np
-from recbench.compiled import defer_kernels
+from recbench.common.compiled import defer_kernels
 
 defer_kernels()
 from recbench.solvers.ridge_rows import solve_rows

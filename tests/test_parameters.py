@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recbench.errors import InputError
-from recbench.parameters import Parameters
+from recbench.common.errors import InputError
+from recbench.common.parameters import Parameters
 from recbench.study.spec import StudySpec
 
 

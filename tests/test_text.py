@@ -6,7 +6,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbench.text import csv_bytes, plain, undefuse
+from recbench.common.text import csv_bytes, plain, undefuse
 
 
 def rows_of(frame):

@@ -11,7 +11,7 @@ from recbench.blocks.kinds import BlockRecord
 from recbench.blocks.layout import Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.metadata import metadata_files
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 
 BLOCK_LIST = "blocks.json"
 

@@ -16,8 +16,8 @@ from uuid import uuid4
 from recbench.blocks import locks
 from recbench.blocks.folder import Folder
 from recbench.blocks.memory import parse_size
-from recbench.errors import InputError, RunError
-from recbench.files import user_cache_folder
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import user_cache_folder
 
 _DEFAULT_LIMIT = 50 * 2**30
 _DAY = 24 * 60 * 60

@@ -24,7 +24,7 @@ import numpy as np
 from numcodecs import blosc
 
 from recbench.blocks.folder import Folder
-from recbench.errors import RunError
+from recbench.common.errors import RunError
 
 blosc.use_threads = False  # each task compresses on its own thread
 

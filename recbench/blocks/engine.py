@@ -14,8 +14,8 @@ import dask.threaded
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread limits reach it)
 from threadpoolctl import ThreadpoolController
 
-from recbench.errors import InputError, RunError
-from recbench.source_code import code_digest
+from recbench.common.errors import InputError, RunError
+from recbench.common.source_code import code_digest
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from recbench.compiled import FLOAT, INT, jitable, kernel, reads, writes
+from recbench.common.compiled import FLOAT, INT, jitable, kernel, reads, writes
 
 _ONE = np.uint64(1)
 _WORDS_AT_ONCE = 32  # their cells stay in the first-level cache

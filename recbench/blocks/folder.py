@@ -15,8 +15,8 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from recbench.errors import InputError, RunError
-from recbench.files import atomic_write
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import atomic_write
 
 _S3 = re.compile(r"\bs3a?://", re.IGNORECASE)
 # A password may hold slashes, as AWS's secret keys do, and a query may hold a token.

@@ -9,8 +9,8 @@ from typing import Any
 from uuid import uuid4
 
 from recbench.blocks.layout import Layout
-from recbench.hashing import digest
-from recbench.source_code import code_digest, imports_of
+from recbench.common.hashing import digest
+from recbench.common.source_code import code_digest, imports_of
 
 
 def store_key(role: str, content: Any, layout: Layout, builder: Callable[..., Any]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 from recbench.blocks import cgroups
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 MIB = 2**20
 # Python and the libraries, as measured on Linux in a first run: compiling keeps 150 MiB for good.

@@ -12,7 +12,7 @@ from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.sparse_products import add_product, add_transposed_product
 from recbench.blocks.workspace import Workspace
-from recbench.simd import padded
+from recbench.common.simd import padded
 
 LowRank = tuple[np.ndarray, np.ndarray]  # L and R, which stand for L·Rᵀ
 Strip = tuple[int, list[int]]  # a block column, and its stored blocks

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recbench.blocks.engine import Engine
 from recbench.blocks.folder import Folder
-from recbench.errors import RunError
+from recbench.common.errors import RunError
 
 Arrays = dict[str, Any]
 

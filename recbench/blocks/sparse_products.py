@@ -5,8 +5,8 @@ The factors are float32 with rows as `simd.padded` makes them, so that a row is 
 
 import numpy as np
 
-from recbench.compiled import kernel, reads, writes
-from recbench.simd import LINE, load, splat, store, width
+from recbench.common.compiled import kernel, reads, writes
+from recbench.common.simd import LINE, load, splat, store, width
 
 _CSR = reads("float32"), reads("int32"), reads("int32")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recbench.blocks.chunks import Chunks
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 
 
 def dask_array(chunks: Chunks, present: np.ndarray) -> Any:

@@ -25,7 +25,7 @@ from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 
 T = TypeVar("T")
 

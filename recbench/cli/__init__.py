@@ -9,9 +9,9 @@ import typer
 
 from recbench import __version__
 from recbench.cli import inspect, serving, studies
-from recbench.compiled import defer_kernels
-from recbench.errors import InputError, RunError
-from recbench.text import plain
+from recbench.common.compiled import defer_kernels
+from recbench.common.errors import InputError, RunError
+from recbench.common.text import plain
 
 app = typer.Typer(
     help="Out-of-core benchmarks of matrix factorisation and smooth-neighbourhood SVD.",

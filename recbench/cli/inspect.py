@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recbench.cli.studies import Cache
-from recbench.errors import unknown_name
+from recbench.common.errors import unknown_name
+from recbench.common.text import plain
 from recbench.study.shipped_studies import shipped_studies
-from recbench.text import plain
 
 if TYPE_CHECKING:
     from recbench.registry import Registry

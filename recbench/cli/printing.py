@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from recbench.text import csv_bytes, plain
+from recbench.common.text import csv_bytes, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -8,9 +8,9 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from recbench.common.text import plain
 from recbench.saved.records import FitRecord
 from recbench.study.listener import Listener
-from recbench.text import plain
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 

@@ -9,7 +9,7 @@ import typer
 
 from recbench.cli.printing import emit, print_items, print_json, print_table, say, some
 from recbench.cli.studies import Cache
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 if TYPE_CHECKING:
     from recbench.serving.catalog import Catalog

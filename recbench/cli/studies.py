@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import recbench
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.registry import Registry
 
 _Definitions = dict[str, ast.ClassDef | ast.FunctionDef]

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import recbench
-from recbench.files import atomic_write, download_folder
-from recbench.limits import MAX_STUDY_BYTES
+from recbench.common.files import atomic_write, download_folder
+from recbench.common.limits import MAX_STUDY_BYTES
 from recbench.saved.json_files import checksum, file_checksum
 from recbench.study.shipped_studies import shipped_studies
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import positions_of, take
+from recbench.common.bands import positions_of, take
+from recbench.common.hashing import digest
 from recbench.data.read_only import ReadOnly, read_only
-from recbench.hashing import digest
 
 
 @dataclass(frozen=True, eq=False)

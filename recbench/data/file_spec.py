@@ -19,7 +19,7 @@ from pydantic import (
 )
 from scipy import sparse
 
-from recbench.parameters import Parameters
+from recbench.common.parameters import Parameters
 
 Column = str | int
 

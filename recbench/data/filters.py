@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recbench.bands import is_among, map_bands, occurrences, positions_of, sums_by, take
+from recbench.common.bands import is_among, map_bands, occurrences, positions_of, sums_by, take
+from recbench.common.errors import InputError
 from recbench.data.pairs import Pairs
 from recbench.data.spec import Core, DataSpec, Subsample
-from recbench.errors import InputError
 
 
 def apply_filters(pairs: Pairs, spec: DataSpec, shape: tuple[int, int]) -> list[str]:

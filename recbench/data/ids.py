@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.bands import take
+from recbench.common.bands import take
 
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,75})$"
 

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recbench import limits, registry
-from recbench.bands import is_ascending, map_bands, occurrences, take
+from recbench import registry
+from recbench.common import limits
+from recbench.common.bands import is_ascending, map_bands, occurrences, take
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Rows, Split
 from recbench.data.filters import apply_filters
 from recbench.data.ids import positions_in, sorted_ids
@@ -21,7 +23,6 @@ from recbench.data.spec import DataSpec, FoldSpec, Overlap
 from recbench.data.splits.folds import rows_of
 from recbench.data.summary import summarise
 from recbench.data.values import values_of
-from recbench.errors import InputError
 
 _PREPARATION = ("duplicates", "zeros", "binarize", "k_core", "subsample", "include_unrated")
 

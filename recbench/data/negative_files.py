@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Split
 from recbench.data.file_spec import FileSpec
 from recbench.data.ids import examples, positions_in
 from recbench.data.pairs import Numbering
 from recbench.data.readers.columns import ask_for_columns, choose_columns
 from recbench.data.readers.tables import Reader
-from recbench.errors import InputError
 
 
 def with_negatives(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recbench.bands import (
+from recbench.common.bands import (
     filled,
     map_bands,
     positions_of,
@@ -17,12 +17,12 @@ from recbench.bands import (
     whole_runs,
     with_next,
 )
+from recbench.common.errors import InputError
+from recbench.common.on_disk import joined, joined_columns
 from recbench.data.ids import positions_in
 from recbench.data.readers.ratings import RatingsTable
 from recbench.data.readers.source import Source
 from recbench.data.spec import Duplicates
-from recbench.errors import InputError
-from recbench.on_disk import joined, joined_columns
 
 
 @dataclass

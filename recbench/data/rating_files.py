@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from recbench import limits
-from recbench.bands import cast
+from recbench.common import limits
+from recbench.common.bands import cast
+from recbench.common.errors import InputError
 from recbench.data.ids import oddities, sorted_ids
 from recbench.data.pairs import Numbering, Pairs, sorted_pairs, without_repeats
 from recbench.data.readers.ratings import RatingsTable, read_ratings
@@ -15,7 +16,6 @@ from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
 from recbench.data.splits.folds import check_ids_match, fold_names, keep_apart, union
 from recbench.data.values import check_zeros_are_values
-from recbench.errors import InputError
 
 Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
 

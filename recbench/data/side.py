@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Side, Tags
 from recbench.data.ids import as_objects, examples, oddities, positions_in, sorted_ids
 from recbench.data.readers.side_tables import SideTable, read_features, read_links, read_names
@@ -15,7 +16,6 @@ from recbench.data.readers.tables import Reader
 from recbench.data.readers.tags import OTHER_END, read_tags
 from recbench.data.spec import DataSpec
 from recbench.data.tags import distinct_tags, joined_tags
-from recbench.errors import InputError
 
 
 @dataclass

@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from recbench.common.parameters import Parameters
 from recbench.data.file_spec import FileSpec, LinksSpec, RatingsSpec, TagSources, TagsSpec
-from recbench.parameters import Parameters
 
 Duplicates = Literal["error", "first", "last", "mean", "sum"]
 Overlap = Literal["error", "drop"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbench.bands import cast, count_where, extremes, occurrences
+from recbench.common.bands import cast, count_where, extremes, occurrences
 from recbench.data.dataset import Dataset
 from recbench.data.spec import DataSpec
 

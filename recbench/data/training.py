@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import bands, cast, filled, map_bands, occurrences, stored
+from recbench.common.bands import bands, cast, filled, map_bands, occurrences, stored
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.read_only import ReadOnly, read_only
-from recbench.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

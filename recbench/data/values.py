@@ -5,10 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recbench.bands import bands, cast, count_where, extremes, filled, map_bands, positions_of, take
+from recbench.common.bands import (
+    bands,
+    cast,
+    count_where,
+    extremes,
+    filled,
+    map_bands,
+    positions_of,
+    take,
+)
+from recbench.common.errors import InputError
 from recbench.data.pairs import Numbering, Pairs
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError
 
 
 @dataclass(frozen=True)

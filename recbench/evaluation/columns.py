@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from recbench import registry
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.evaluation.metrics import CatalogueMetric, ErrorMetric, RankingMetric
 from recbench.evaluation.spec import EvaluateSpec
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from recbench.compiled import INT, kernel, reads
+from recbench.common.compiled import INT, kernel, reads
 from recbench.data.training import Training
 from recbench.evaluation.metrics import Lists, RankingMetric
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from recbench.bands import distinct, map_bands, occurrences, sums_by, take
+from recbench.common.bands import distinct, map_bands, occurrences, sums_by, take
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.columns import error_metrics, list_metrics

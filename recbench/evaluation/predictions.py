@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recbench.bands import count_where, extremes, map_bands
+from recbench.common.bands import count_where, extremes, map_bands
+from recbench.common.errors import NonFinitePredictions
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
-from recbench.errors import NonFinitePredictions
 from recbench.predictors.predictor import Predictor
 
 

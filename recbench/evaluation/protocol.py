@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from recbench.common.hashing import digest
 from recbench.data.dataset import Dataset, Rows, Split
 from recbench.data.splits.negatives import sample_negatives
 from recbench.data.training import Training, training_of
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.hashing import digest
 
 
 class CannotFoldIn(Exception):

@@ -8,13 +8,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import occurrences, slices
 from recbench.blocks.engine import Engine
+from recbench.common.bands import occurrences, slices
+from recbench.common.on_disk import page_out
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.protocol import CannotFoldIn, Protocol
 from recbench.neighbors.top_k import select_top_k, tie_keys
-from recbench.on_disk import page_out
 from recbench.predictors.predictor import Predictor
 
 R = TypeVar("R")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbench.bands import map_bands, positions_of, take
+from recbench.common.bands import map_bands, positions_of, take
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.protocol import Protocol, is_candidate

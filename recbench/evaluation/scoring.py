@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbench.bands import distinct, map_bands, occurrences, positions_of, sums_by, take
 from recbench.blocks.engine import Engine
+from recbench.common.bands import distinct, map_bands, occurrences, positions_of, sums_by, take
+from recbench.common.errors import NonFinitePredictions
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
-from recbench.errors import NonFinitePredictions
 from recbench.evaluation.columns import error_metrics, list_metrics
 from recbench.evaluation.metrics import ErrorMetric, Lists, RankingMetric
 from recbench.evaluation.predictions import predict_rows, rated_rows

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, field_validator
 
+from recbench.common.limits import MAX_K, MAX_NEGATIVES
+from recbench.common.parameters import Parameters
 from recbench.data.dataset import Split
 from recbench.data.splits.negatives import usual_count
-from recbench.limits import MAX_K, MAX_NEGATIVES
-from recbench.parameters import Parameters
 
 
 def _checked_negatives(count: Any) -> int:

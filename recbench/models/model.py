@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.hashing import digest
+from recbench.common.parameters import Parameters
 from recbench.data.training import Training
-from recbench.hashing import digest
 from recbench.neighbors.rule import SimilarityRule, item_rule, user_rule
-from recbench.parameters import Parameters
 from recbench.predictors.predictor import Predictor
 
 if TYPE_CHECKING:

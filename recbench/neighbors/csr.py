@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recbench.compiled import reads
-from recbench.errors import InputError
+from recbench.common.compiled import reads
+from recbench.common.errors import InputError
 
 CSR = reads("int32"), reads("int32"), reads("float32")  # the types of `arrays_of`
 

@@ -12,7 +12,7 @@ from recbench.blocks.layout import Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
-from recbench.compiled import INT, kernel, reads, writes
+from recbench.common.compiled import INT, kernel, reads, writes
 from recbench.neighbors.covariates import completed, completed_from_lists
 from recbench.neighbors.csr import CSR, arrays_of
 from recbench.neighbors.similarity import Similarity

@@ -6,7 +6,7 @@ it, in their own order. So pruning to k gives the same list at once as by way of
 
 import numpy as np
 
-from recbench.compiled import BOOL, FLOAT, INT, helper, kernel, reads, writes
+from recbench.common.compiled import BOOL, FLOAT, INT, helper, kernel, reads, writes
 from recbench.neighbors.csr import CSR
 
 

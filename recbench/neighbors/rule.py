@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Side
 from recbench.data.training import Training
-from recbench.errors import InputError
 
 Source = Literal["auto", "links", "tags", "interactions", "identity"]
 

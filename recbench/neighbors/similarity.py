@@ -11,7 +11,7 @@ from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
-from recbench.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.common.compiled import FLOAT, INT, kernel, reads, writes
 from recbench.neighbors.order import candidate_blocks, store_order, telling_features
 from recbench.neighbors.rule import SimilarityRule, cutoff
 

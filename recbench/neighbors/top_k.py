@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recbench.compiled import helper, jitable, kernel, reads, writes
-from recbench.errors import NonFinitePredictions
+from recbench.common.compiled import helper, jitable, kernel, reads, writes
+from recbench.common.errors import NonFinitePredictions
 from recbench.neighbors.csr import CSR, arrays_of
 
 _RUN = 128  # scores tested at once against the worst that is kept

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
+from recbench.common.bands import slices
 from recbench.predictors.predictor import DataclassPredictor
 
 _PAIR_BATCH_CELLS = 1 << 15  # the gathered rows stay in the processor's cache

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
+from recbench.common.bands import slices
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.top_k import RunningTopK, dense_product
 from recbench.predictors.item_item import HistoryPredictor

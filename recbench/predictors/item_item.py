@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.top_k import dense_product, product_top_k
 from recbench.predictors.predictor import DataclassPredictor

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recbench.compiled import kernel, reads, writes
+from recbench.common.compiled import kernel, reads, writes
 from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.product import ranges_of
 from recbench.neighbors.rule import SimilarityRule

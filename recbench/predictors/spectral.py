@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
+from recbench.common.bands import slices
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.top_k import dense_product
 from recbench.predictors.item_item import HistoryPredictor

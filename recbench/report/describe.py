@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from rich.console import Console
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Side
-from recbench.errors import InputError
 from recbench.report.figures.data import (
     density_picture,
     histogram,

@@ -6,7 +6,7 @@ import unicodedata
 
 from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
-from recbench.text import plain
+from recbench.common.text import plain
 
 _MARKDOWN = {ord(char): f"\\{char}" for char in "\\`*_[]|#$~"}
 

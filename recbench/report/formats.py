@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from recbench.common.text import csv_bytes
 from recbench.report.escape import markdown_text
 from recbench.report.latex import to_latex
 from recbench.report.table import Cell, Column, Table
-from recbench.text import csv_bytes
 
 
 def table_files(

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 from recbench.report.escape import latex_preamble, latex_text
 from recbench.report.table import Cell, Column, Table
 

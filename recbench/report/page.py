@@ -7,6 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from recbench.common.text import plain
 from recbench.report import captions
 from recbench.report.figures.style import Picture
 from recbench.report.notes import study_notes
@@ -16,7 +17,6 @@ from recbench.report.rows import model_rows
 from recbench.report.table import Table
 from recbench.saved.joint import JointManifest
 from recbench.saved.results import Results
-from recbench.text import plain
 
 
 @dataclass(frozen=True)

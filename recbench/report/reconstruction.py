@@ -3,8 +3,8 @@
 import numpy as np
 from rich.console import Console
 
+from recbench.common.text import plain
 from recbench.saved.results import Results
-from recbench.text import plain
 
 _MOST_USERS, _MOST_ITEMS = 20, 10
 

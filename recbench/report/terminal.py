@@ -11,6 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 from threadpoolctl import threadpool_limits
 
+from recbench.common.text import plain
 from recbench.report import captions
 from recbench.report.metric_names import is_ranking, metric_title, parse_name
 from recbench.report.notes import study_notes
@@ -24,7 +25,6 @@ from recbench.report.tables.scores import score_cells, usual_columns
 from recbench.saved.joint import JointResults
 from recbench.saved.records import Manifest
 from recbench.saved.results import Results
-from recbench.text import plain
 
 
 def print_results(results: Results | JointResults, console: Console) -> None:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 from recbench.predictors.predictor import Predictor, is_built_in, saved_class
 
 # Finds a predictor's class by its name and, for a plug-in's, the name of its module.

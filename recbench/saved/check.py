@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
+from recbench.common.text import undefuse
 from recbench.saved.json_files import damaged
 from recbench.saved.records import Manifest
 from recbench.saved.results import RECORD_COLUMNS, RUNS_FILE, read_manifest
-from recbench.text import undefuse
 
 DEFAULT_TOLERANCE = 0.002
 

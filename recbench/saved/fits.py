@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
+from recbench.common.text import csv_bytes
 from recbench.saved.arrays import pack
 from recbench.saved.folder import (
     ARRAYS_FILE,
@@ -21,7 +22,6 @@ from recbench.saved.folder import (
 from recbench.saved.json_files import checksum, json_text, seal
 from recbench.saved.output import Output, Streamed
 from recbench.saved.records import FitRecord, FitTables
-from recbench.text import csv_bytes
 
 _PART_LENGTH = 48
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")

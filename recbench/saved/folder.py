@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.text import undefuse
 from recbench.saved.json_files import damaged, file_checksum, read_document, with_infinities
 from recbench.saved.output import STAGING
 from recbench.saved.records import FitRecord
-from recbench.text import undefuse
 
 if TYPE_CHECKING:
     import pandas as pd

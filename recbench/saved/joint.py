@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
+from recbench.common.text import csv_bytes
 from recbench.saved.check import DEFAULT_TOLERANCE, Comparison, compare_outputs
 from recbench.saved.json_files import damaged, read_document, seal
 from recbench.saved.output import SET_ASIDE, Output
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, Results, load_results
-from recbench.text import csv_bytes
 
 INDEX_FILE = "datasets.json"
 _WHOLE_STUDY = (RUNS_FILE, "report.html", "tables/", "figures/")  # in either kind of folder

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.records import FORMAT_VERSION
 
 _BLANK = "0" * 64

@@ -12,7 +12,7 @@ from typing import BinaryIO, Self
 
 from filelock import FileLock, Timeout
 
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
 from recbench.saved.journal import Change, Journal, write_through
 from recbench.saved.json_files import checksum, file_checksum
 

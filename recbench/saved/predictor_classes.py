@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from importlib import import_module
 
 from recbench import predictors
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.predictors.predictor import Predictor, is_built_in
 
 PLUGIN_PREFIX = "recbench_plugin_"  # of the module names that plug-in files get

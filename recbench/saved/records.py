@@ -11,8 +11,9 @@ if TYPE_CHECKING:  # opening a model does without it
 FORMAT_VERSION = 2
 
 Status = Literal[
-    "target", "converged", "early-stop", "max-steps", "time-limit", "diverged", "failed"
-]
+    "target", "converged", "early-stop", "max-steps", "time-limit", "diverged", "failed",
+    "missing",  # the study lists the fit, and the folder has none made under its settings
+]  # fmt: skip
 
 
 class _Record(BaseModel):
@@ -98,6 +99,7 @@ class FitRecord(_Record):
     model_saved: Literal["arrays", "recipe"] | None = None  # a recipe is refitted when opened
     model_bytes: int | None = None  # of the predictor's arrays
     model_seed: int | None = None  # where the study has `model_seeds`
+    seeded: bool = True  # False where the model says that no seed changes its fit
     list_length: int = 0  # of the saved top lists
     list_items: str = "all"  # the candidates that they were chosen among, as `[evaluate] items`
     versions: dict[str, str] = {}  # of the libraries that this fit ran with
@@ -177,6 +179,7 @@ class Manifest(_Record):
     split_description: str  # such as "random 80/20 split, seeds 0, 1, 2"
     protocol: str = ""  # who is ranked among what, in a few words for captions
     splits: list[SplitRecord]
+    draws_items: bool = False  # the splits choose their test items at random
     metrics: dict[str, MetricRecord]  # by score column, such as "rmse_cold_item" or "ndcg@10"
     reference: str | None = None  # the label from which differences are taken
     ranking_reference: str | None = None  # the same for ranking metrics, if it is another

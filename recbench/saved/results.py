@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.text import csv_bytes
 from recbench.saved.folder import TABLE_FILES, FitFolder
 from recbench.saved.json_files import damaged, json_text, read_document, seal
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables, Manifest
-from recbench.text import csv_bytes
 
 MANIFEST_FILE = "manifest.json"
 RUNS_FILE = "runs.csv"

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Side
-from recbench.errors import InputError
 
 Id = str | int
 Ids = Iterable[Id] | Id

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recbench.errors import InputError, RunError
-from recbench.files import atomic_write
-from recbench.text import csv_bytes
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import atomic_write
+from recbench.common.text import csv_bytes
 
 
 def export_table(blocks: Iterable[pd.DataFrame], path: Path) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
 

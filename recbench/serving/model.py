@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from recbench.common.errors import InputError
+from recbench.common.limits import MAX_K
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.evaluation.predictions import value_range
-from recbench.limits import MAX_K
 from recbench.neighbors.rule import SimilarityRule
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id, Ids

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbench.errors import NonFinitePredictions
+from recbench.common.errors import NonFinitePredictions
 from recbench.neighbors.top_k import tie_keys, tie_ranks
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.serving.catalog import Catalog, is_several
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
 from recbench.neighbors.rule import SimilarityRule
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor

@@ -14,10 +14,10 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import atomic_write
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
-from recbench.errors import InputError, RunError
-from recbench.files import atomic_write
 from recbench.neighbors.rule import SimilarityRule
 from recbench.saved.arrays import NotSavable, pack, unpack
 from recbench.saved.folder import ARRAYS_FILE, MODEL_FILE, RECORD_FILE, FitFolder, no_fit_at

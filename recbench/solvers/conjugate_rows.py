@@ -6,8 +6,8 @@ factors are float32, with rows of whole cache lines that are filled up with zero
 
 import numpy as np
 
-from recbench.compiled import FLOAT32, helper, kernel, reads, writes
-from recbench.simd import LINE, aligned_rows, load_line, splat_line, store, total
+from recbench.common.compiled import FLOAT32, helper, kernel, reads, writes
+from recbench.common.simd import LINE, aligned_rows, load_line, splat_line, store, total
 
 # Of the residual, and so of the error, as a share of the solution. Factorising in float32 leaves
 # about as much.

@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import cast, extremes, narrowest_type, row_bands, stored
 from recbench.blocks.engine import Engine
-from recbench.compiled import FLOAT, helper, kernel, reads, writes
-from recbench.on_disk import page_out
+from recbench.common.bands import cast, extremes, narrowest_type, row_bands, stored
+from recbench.common.compiled import FLOAT, helper, kernel, reads, writes
+from recbench.common.on_disk import page_out
 from recbench.solvers.problem import read_only
 from recbench.solvers.ridge_rows import solve_rows
 

@@ -7,8 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from recbench.bands import slices
 from recbench.blocks.engine import Engine
+from recbench.common.bands import slices
 from recbench.solvers.problem import Cells, Factors, RemoteBlock
 
 _BATCHES_PER_TASK = 50  # the loop's batches are too short to pay for a task and a read each

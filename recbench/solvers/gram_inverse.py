@@ -14,10 +14,10 @@ from recbench.blocks.layout import Layout
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
-from recbench.compiled import FLOAT, kernel, writes
+from recbench.common.compiled import FLOAT, kernel, writes
+from recbench.common.source_code import code_digest
 from recbench.neighbors.csr import CSR, arrays_of
 from recbench.neighbors.top_k import dense_product
-from recbench.source_code import code_digest
 
 
 def gram_of(matrix: sparse.csr_array) -> np.ndarray:

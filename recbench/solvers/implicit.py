@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.simd import aligned_rows
+from recbench.common.simd import aligned_rows
 from recbench.solvers.conjugate_rows import move_rows
 from recbench.solvers.csr import Arrays, CsrRows
 from recbench.solvers.linalg import gram, power, times, times_into

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.special import log_expit
 
 from recbench.blocks.engine import Engine
-from recbench.compiled import INT, kernel, reads
+from recbench.common.compiled import INT, kernel, reads
 from recbench.solvers.csr import CsrRows
 from recbench.solvers.problem import Problem
 

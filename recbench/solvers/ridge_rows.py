@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recbench.compiled import FLOAT, helper, kernel, reads, writes
-from recbench.simd import load, splat, store, total, width
+from recbench.common.compiled import FLOAT, helper, kernel, reads, writes
+from recbench.common.simd import load, splat, store, total, width
 
 _GATHERED_ROWS = 64  # stay in the L1 cache
 _LEAST_PIVOT = 1e-11  # relative; a direction that only rounding supports gets no weight

@@ -2,8 +2,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from recbench.compiled import FLOAT, FLOAT32, INT, kernel, reads, writes
-from recbench.simd import LINE, load, prefetch, splat, store, total
+from recbench.common.compiled import FLOAT, FLOAT32, INT, kernel, reads, writes
+from recbench.common.simd import LINE, load, prefetch, splat, store, total
 from recbench.solvers.problem import Cells, Problem
 from recbench.solvers.stochastic import StochasticSolver
 

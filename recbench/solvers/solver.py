@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from recbench.parameters import Parameters
+from recbench.common.parameters import Parameters
 from recbench.solvers.problem import Kind, Problem
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import occurrences, sum_of_squares
 from recbench.blocks.engine import Engine
+from recbench.common.bands import occurrences, sum_of_squares
 from recbench.solvers.csr import CsrRows, add_gradient, line_curvature, squared_loss
 from recbench.solvers.linalg import all_cells_curvature, gram
 from recbench.solvers.problem import Alternated, Cells, Factors, Known, Problem, read_only

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
 from recbench.blocks.engine import Engine
+from recbench.common.bands import slices
 from recbench.neighbors.csr import arrays_of, as_csr
 from recbench.neighbors.top_k import dense_product
 from recbench.solvers.all_cells import AllCellsProblem

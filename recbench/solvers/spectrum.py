@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
-from recbench.bands import row_bands
+from recbench.common.bands import row_bands
 from recbench.solvers.linalg import gram, times
 from recbench.solvers.problem import Factors, Problem
 

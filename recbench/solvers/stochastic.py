@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from recbench.simd import padded
+from recbench.common.simd import padded
 from recbench.solvers.epoch import Epoch
 from recbench.solvers.problem import Cells, Factors, Kind, Problem
 from recbench.solvers.solver import Progress, Solver

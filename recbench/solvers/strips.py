@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from recbench.compiled import BOOL, FLOAT, kernel, reads, writes
+from recbench.common.compiled import BOOL, FLOAT, kernel, reads, writes
+from recbench.common.simd import aligned_rows, load_line, splat_line, store, width
 from recbench.neighbors.csr import CSR, arrays_of
-from recbench.simd import aligned_rows, load_line, splat_line, store, width
 
 STRIP_BYTES = 128
 _ROWS_TURNED_AT_ONCE = 128  # of a strip; they stay in the first-level cache

@@ -12,8 +12,8 @@ from math import acosh, ceil
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
 from recbench.blocks.engine import Engine
+from recbench.common.bands import slices
 from recbench.solvers.linalg import gram, times
 from recbench.solvers.spectrum import top_singular_value
 from recbench.solvers.strips import STRIP_BYTES, multiply, new_strip, recur

@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from recbench.common.errors import RunError
+from recbench.common.hashing import digest
 from recbench.data.dataset import Split
-from recbench.errors import RunError
-from recbench.hashing import digest
 from recbench.saved.fits import find_fit, save_fit, update_fit
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables, SensitivityRecord

@@ -6,8 +6,8 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 
-from recbench.bands import distinct
 from recbench.blocks.workspace import Workspace
+from recbench.common.bands import distinct
 from recbench.evaluation.groups import group_scores
 from recbench.evaluation.predictions import rated_rows, value_range
 from recbench.evaluation.protocol import CannotFoldIn, Protocol

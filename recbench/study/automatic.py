@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from recbench.bands import extremes
+from recbench.common.bands import extremes
 from recbench.data.dataset import Dataset
 from recbench.study.source import Study
 from recbench.study.spec import StudySpec

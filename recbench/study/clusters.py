@@ -11,7 +11,7 @@ from typing import Any
 
 import dask.config
 
-from recbench.errors import RunError
+from recbench.common.errors import RunError
 
 LOOPBACK = "127.0.0.1"
 # Ctrl-C is for the run to handle, even while a worker is still importing.

@@ -16,7 +16,7 @@ from typing import Any
 from distributed import KilledWorker
 
 from recbench.blocks.engine import Engine
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
 from recbench.study.clusters import Cluster
 from recbench.study.final_fits import unfitted
 from recbench.study.listener import Listener

@@ -7,9 +7,9 @@ from dask.utils import format_bytes
 
 from recbench.blocks.cache import Cache
 from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Split
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.models.factor.model import FactorModel
 from recbench.models.model import Model, Needs, factor_bytes
 from recbench.solvers.solver import Solver

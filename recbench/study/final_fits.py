@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbench.bands import map_bands, sum_of_squares
 from recbench.blocks.chunks import DamagedStore
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MIB
 from recbench.blocks.workspace import Usage
-from recbench.errors import InputError, NonFinitePredictions, RunError
+from recbench.common.bands import map_bands, sum_of_squares
+from recbench.common.errors import InputError, NonFinitePredictions, RunError
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.models.model import Model
 from recbench.predictors.predictor import Predictor
@@ -177,6 +177,7 @@ def unfitted(task: Task, fit: Fit, choice: Choice, engine: Engine) -> FitResult:
         solver=fit.solver.name,
         split=fit.split.name,
         model_seed=fit.model_seed,
+        seeded=fit.plan.model.seeded,
         status="failed",
         solver_params={} if solver is None else solver.model_dump(),
         tuning=choice.record,

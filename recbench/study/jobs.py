@@ -9,8 +9,8 @@ from dask.utils import format_bytes
 
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import RUNTIME_BYTES, MemoryPlan
+from recbench.common.errors import InputError
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.study.estimate import check_memory
 from recbench.study.fitting import input_of
 from recbench.study.keys import Fit

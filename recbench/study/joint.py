@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from recbench.errors import InputError, unknown_name
-from recbench.parameters import Parameters
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.parameters import Parameters
 from recbench.saved.joint import check_dataset_name
 from recbench.study.space import with_alternatives
 from recbench.study.spec import Published, RunSpec, StudySpec

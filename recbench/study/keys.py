@@ -9,12 +9,12 @@ from itertools import product
 from typing import Any
 
 from recbench import registry
+from recbench.common.hashing import digest
+from recbench.common.source_code import code_digest
 from recbench.data.dataset import Dataset, Split
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.hashing import digest
 from recbench.saved.fits import run_names
 from recbench.saved.records import FitRecord
-from recbench.source_code import code_digest
 from recbench.study.fitting import SolverPlan
 from recbench.study.plugins import class_digest
 from recbench.study.run_plan import RunPlan

@@ -37,6 +37,7 @@ def build_manifest(planned: StudyPlan, fits: Sequence[FitRecord], engine: Engine
             SplitRecord(name=s.name, hash=s.digest, n_train=len(s.train), n_test=len(s.test))
             for s in planned.splits
         ],
+        draws_items=study.split_kind.draws_items,
         metrics={column: MetricRecord(**facts) for column, facts in metrics.items()},
         reference=_reference(runs, evaluate.reference, "baseline"),
         ranking_reference=_reference(

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from recbench import registry
-from recbench.errors import InputError, unknown_name
-from recbench.limits import MAX_TRIALS
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.limits import MAX_TRIALS
 from recbench.models.factor.model import FactorModel
 from recbench.models.model import Model
 from recbench.solvers.solver import Solver

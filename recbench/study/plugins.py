@@ -10,10 +10,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Self
 
-from recbench.errors import InputError
-from recbench.hashing import digest
+from recbench.common.errors import InputError
+from recbench.common.hashing import digest
+from recbench.common.source_code import code_digest, imports_of
 from recbench.saved.predictor_classes import PLUGIN_PREFIX
-from recbench.source_code import code_digest, imports_of
 
 _ORIGIN = "__recbench_plugin__"
 # A plug-in reaches these as attributes of `recbench`, which leaves no import to follow.

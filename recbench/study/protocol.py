@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from recbench import registry
+from recbench.common.errors import InputError, unknown_name
 from recbench.data.dataset import Dataset, Split
 from recbench.data.splits.kinds import SplitKind
 from recbench.data.splits.leave_out import LeaveOut, rows_per_user
 from recbench.data.training import training_of
-from recbench.errors import InputError, unknown_name
 from recbench.evaluation.columns import ALWAYS_TAKEN, describe_metrics
 from recbench.evaluation.protocol import FULL_RANKING, Protocol
 from recbench.evaluation.relevance import is_relevant

@@ -22,11 +22,11 @@ from recbench.blocks.folder import Folder
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
+from recbench.common.source_code import code_digest
 from recbench.saved.arrays import pack
 from recbench.saved.fits import PackedModel
 from recbench.saved.json_files import checksum
-from recbench.source_code import code_digest
 from recbench.study.estimate import check_memory
 from recbench.study.final_fits import FitResult
 from recbench.study.listener import Listener

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbench.compiled import load_kernels
-from recbench.errors import InputError, RunError
+from recbench.common.compiled import load_kernels
+from recbench.common.errors import InputError, RunError
 from recbench.predictors.predictor import Predictor
 from recbench.saved.json_files import with_infinities
 from recbench.saved.predictor_classes import plugin_needed

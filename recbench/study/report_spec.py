@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from recbench.parameters import Parameters
+from recbench.common.parameters import Parameters
 
 
 class ReportSpec(Parameters):

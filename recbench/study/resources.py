@@ -16,10 +16,10 @@ from recbench.blocks.cache import Cache
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, default_budget, parse_size
 from recbench.blocks.workspace import Workspace
+from recbench.common.errors import InputError
+from recbench.common.limits import MAX_WORKERS
 from recbench.data.dataset import Dataset
 from recbench.data.training import Training
-from recbench.errors import InputError
-from recbench.limits import MAX_WORKERS
 from recbench.models.factor.model import FactorModel
 from recbench.study.estimate import check_memory, held_bytes
 from recbench.study.meter import cpu_name

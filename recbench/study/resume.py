@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.fits import find_fit
 from recbench.saved.folder import RECORD_FILE, FitFolder
 from recbench.saved.output import Output

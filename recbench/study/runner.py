@@ -3,7 +3,7 @@
 from time import perf_counter
 
 from recbench.blocks.memory import MIB
-from recbench.compiled import load_kernels
+from recbench.common.compiled import load_kernels
 from recbench.saved.fits import fit_files, update_fit
 from recbench.saved.folder import FitFolder
 from recbench.saved.output import Output

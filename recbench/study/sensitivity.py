@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import exp, log
 from typing import Any
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.study.run_plan import RunPlan, accepts
 from recbench.study.search import grid_points
 from recbench.study.space import Params, Space, is_number, parse_space

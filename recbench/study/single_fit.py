@@ -11,9 +11,9 @@ from typing import Any
 from scipy import sparse
 
 from recbench import registry
+from recbench.common.errors import InputError, RunError, unknown_name
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError, RunError, unknown_name
 from recbench.models.model import Model
 from recbench.saved.arrays import NotSavable, packed_bytes
 from recbench.serving import recipe

@@ -12,13 +12,13 @@ from typing import Any
 from scipy import sparse
 
 from recbench import registry
+from recbench.common.errors import InputError, unknown_name
 from recbench.data.catalog.published import PUBLISHED
 from recbench.data.dataset import Dataset
 from recbench.data.load import load_dataset
 from recbench.data.readers.parquet import is_parquet_folder
 from recbench.data.readers.toml_file import read_toml
 from recbench.data.splits.kinds import Given, SplitKind
-from recbench.errors import InputError, unknown_name
 from recbench.study.joint import expand
 from recbench.study.plugins import load_plugins
 from recbench.study.shipped_studies import SHIPPED, shipped_studies

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from math import prod
 from typing import Any
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
 from recbench.models.model import Model
 from recbench.study.spec import Range
 

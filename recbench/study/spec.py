@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictFloat, field_validator, model_validator
 
+from recbench.common.limits import MAX_SPLITS, MAX_TRIALS
+from recbench.common.parameters import Parameters
 from recbench.data.spec import DataSpec
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.limits import MAX_SPLITS, MAX_TRIALS
-from recbench.parameters import Parameters
 from recbench.study.report_spec import ReportSpec
 
 

@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 from dask.utils import format_bytes
 
-from recbench.bands import extremes
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import extremes
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.hashing import digest
+from recbench.common.limits import MAX_FITS
+from recbench.common.source_code import code_digest
 from recbench.data.dataset import Dataset, Split
-from recbench.errors import InputError, unknown_name
 from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.hashing import digest
-from recbench.limits import MAX_FITS
 from recbench.models.model import Context
 from recbench.predictors.predictor import Predictor
-from recbench.source_code import code_digest
 from recbench.study.assessment import protocol_of
 from recbench.study.automatic import looks_like_counts, with_default_runs
 from recbench.study.estimate import check_disk, check_memory, streamed_bytes

@@ -11,11 +11,11 @@ import cloudpickle
 
 from recbench import registry
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.hashing import digest
 from recbench.data.dataset import Dataset, Rows, Split
 from recbench.data.splits.kinds import SplitKind
 from recbench.data.training import Training, training_of
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.hashing import digest
 from recbench.study.keys import Fit
 from recbench.study.plugins import Plugin
 from recbench.study.resources import Resources

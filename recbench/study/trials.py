@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 
 from recbench.blocks.chunks import DamagedStore
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.protocol import CannotFoldIn
 from recbench.evaluation.spec import EvaluateSpec

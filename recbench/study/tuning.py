@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Split
-from recbench.errors import InputError
 from recbench.evaluation.protocol import CannotFoldIn
 from recbench.saved.records import TuningRecord
 from recbench.study.fitting import SolverPlan

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from recbench.common.errors import InputError, NonFinitePredictions, unknown_name
 from recbench.data.dataset import Rows
 from recbench.data.splits.kinds import Given, SplitKind
 from recbench.data.training import Training, training_of
-from recbench.errors import InputError, NonFinitePredictions, unknown_name
 from recbench.evaluation.columns import describe_metrics, settings_for
 from recbench.evaluation.protocol import FULL_RANKING, Protocol
 from recbench.evaluation.scoring import score

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from recbench import source_code
 from recbench.blocks.building import write_block_list
 from recbench.blocks.chunks import DamagedStore
 from recbench.blocks.keys import store_key
 from recbench.blocks.layout import Layout
+from recbench.common import source_code
 from recbench.neighbors.similarity import build_similarity
 from tests.support import store_of, whole, workspace
 
@@ -190,7 +190,7 @@ def test_a_function_with_hidden_inputs_is_refused():
     [
         ("recbench.neighbors.order", True),
         ("recbench.blocks.chunk_files", True),
-        ("recbench.compiled", True),
+        ("recbench.common.compiled", True),
         ("recbench.neighbors.distance", False),
     ],
 )

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from recbench.blocks.cache import Cache
 from recbench.cli import app
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.study.resources import Resources
 from tests.support import store_of, whole, workspace
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from recbench.blocks import cgroups
 from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, parse_size
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.study.resources import Resources
 
 GIB = 2**30

@@ -12,7 +12,7 @@ from fsspec.registry import _registry
 
 import recbench
 from recbench.blocks.cache import Cache
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
 from recbench.study.resources import Resources
 from tests.local_s3 import local_s3
 from tests.support import store_of, workspace

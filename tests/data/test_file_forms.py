@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from recbench import limits
+from recbench.common import limits
+from recbench.common.errors import InputError
 from recbench.data.readers.tables import read_columns
 from recbench.data.readers.toml_file import read_toml
-from recbench.errors import InputError
 
 BODY = "1,10,4.5\n1,11,3\n2,10,0\n3,12,1250.25\n"
 CLEAN = "user,item,rating\n" + BODY

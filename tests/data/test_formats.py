@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 from scipy import sparse
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.study.source import find_study
 
 ROWS = [("1", "10", 4.5), ("1", "11", 3.0), ("2", "10", 0.0), ("3", "12", 2.0)]

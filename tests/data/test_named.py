@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import download_folder
 from recbench.data.catalog import named
 from recbench.data.catalog.download import locate
-from recbench.errors import InputError, RunError
-from recbench.files import download_folder
 
 # Made-up rows in Last.fm's layout.
 FILES = {

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbench.common.errors import InputError
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError
 from recbench.study.source import find_study
 
 ROWS = st.lists(

@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 import pytest
 
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import download_folder
 from recbench.data.catalog.published import PUBLISHED
-from recbench.errors import InputError, RunError
-from recbench.files import download_folder
 from recbench.study.source import find_study
 
 LISTS = {"train.txt": b"0 5 6\n1 6\n2 7 5\n", "test.txt": b"0 7\n1 \n2\n"}

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from recbench.common.hashing import digest
 from recbench.data.splits.kinds import Random
 from recbench.data.training import training_of
-from recbench.hashing import digest
 
 CACHED = ("user_counts", "item_counts", "tag_matrix")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 PAIRS = [(user, item, 1 + (user + item) % 5) for user in (7, 8, 9) for item in (20, 21)]
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 RATINGS = pd.DataFrame({"user": [1, 2, 3, 3], "item": [10, 11, 10, 12], "value": [1, 2, 3, 4]})
 TAGGED = """user,item,tag,date

@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
+from recbench.common.errors import InputError
 from recbench.data.splits.kinds import Random
 from recbench.data.splits.temporal import Temporal
 from recbench.data.training import training_of
-from recbench.errors import InputError
 
 DAY = 86400
 START = 1_577_836_800  # 2020-01-01

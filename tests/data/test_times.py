@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recbench.common.errors import InputError
 from recbench.data.splits.kinds import Random
 from recbench.data.splits.leave_out import LeaveOut
 from recbench.data.splits.temporal import Temporal
 from recbench.data.training import training_of
-from recbench.errors import InputError
 
 START = 1_650_000_000
 ITEMS = [3, 0, 4, 1, 2]  # in order of time

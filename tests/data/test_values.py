@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Split
 from recbench.data.splits.export import split_files
 from recbench.data.splits.kinds import Given, NoSplit, Random
 from recbench.data.training import training_of
-from recbench.errors import InputError
 
 MOSTLY_UNRATED = [0, 7, 0, 0, 9, 0, -2, 0]
 

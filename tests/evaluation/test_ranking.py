@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.errors import NonFinitePredictions
+from recbench.common.errors import NonFinitePredictions
 from recbench.evaluation.ranking import top_k
 from recbench.predictors.factor import FactorPredictor
 

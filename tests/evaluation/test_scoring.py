@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from recbench import registry
 from recbench.blocks.engine import Engine
+from recbench.common.errors import InputError, NonFinitePredictions
 from recbench.data.dataset import Rows, Side
 from recbench.data.training import Training
-from recbench.errors import InputError, NonFinitePredictions
 from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.metrics import ErrorMetric, RankingMetric
 from recbench.evaluation.protocol import Protocol

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.models.baselines.baseline import Baseline, fit_base
 from recbench.models.model import Context
 

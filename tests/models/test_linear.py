@@ -11,9 +11,9 @@ from scipy import sparse
 
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Side
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.models.item_item import ease, spectral
 from recbench.models.item_item.cheby_cf import ChebyCF
 from recbench.models.item_item.ease import EASE

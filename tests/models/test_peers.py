@@ -11,10 +11,10 @@ from scipy import sparse
 
 from recbench import registry
 from recbench.blocks.engine import Engine
+from recbench.common.hashing import digest
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.design import side_blocks
 from recbench.data.training import Training
-from recbench.hashing import digest
 from recbench.models.model import Context
 
 PEERS = ["surprise-svd", "implicit-als", "implicit-bpr", "cmfrec", "myfm"]

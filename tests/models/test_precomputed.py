@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from recbench.blocks.engine import Engine
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.splits.export import split_files
 from recbench.data.training import Training, training_of
-from recbench.errors import InputError
 from recbench.evaluation.ranking import top_k
 from recbench.models.model import Context
 from recbench.models.peers.precomputed import Precomputed

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.errors import InputError
 from recbench.data.training import training_of
-from recbench.errors import InputError
 from recbench.models.model import Context
 from recbench.models.ssvd.matrices import matrices_of
 from recbench.models.ssvd.neighbor_counts import neighbor_count

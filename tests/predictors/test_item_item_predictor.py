@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recbench.errors import InputError, NonFinitePredictions
+from recbench.common.errors import InputError, NonFinitePredictions
 from recbench.neighbors.top_k import select_top_k, tie_keys
 from recbench.predictors import item_item
 from recbench.predictors.item_item import ItemItemPredictor

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from rich.console import Console
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Rows, Side, Tags
 from recbench.data.load import load_dataset
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError
 from recbench.report.describe import describe
 from recbench.report.figures import data
 

@@ -15,6 +15,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 from rich.console import Console
 
+from recbench.common.text import plain, undefuse
 from recbench.report.build import joint_tables
 from recbench.report.escape import latex_preamble, latex_text
 from recbench.report.formats import to_markdown
@@ -25,7 +26,6 @@ from recbench.report.rows import model_rows
 from recbench.report.table import Table, text_column
 from recbench.report.terminal import print_results
 from recbench.saved.results import load_results
-from recbench.text import plain, undefuse
 
 
 class Page(HTMLParser):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.check import compare_outputs
 
 SCORES = {"n_test": 2000, "rmse": 0.9, "popularity@10": 200.0}

@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from recbench.cli import serving
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.check import DEFAULT_TOLERANCE
 
 app = typer.Typer()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from recbench.errors import InputError, RunError
+from recbench.common.errors import InputError, RunError
 from recbench.saved.fits import find_fit, save_fit
 from recbench.saved.folder import FitFolder
 from recbench.saved.output import Output

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbench import load_model
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.fits import find_fit, run_names, save_fit
 from recbench.saved.folder import FIT_FILES, TABLE_FILES
 from recbench.saved.output import Output

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbench import load_model
-from recbench.errors import InputError, NonFinitePredictions
+from recbench.common.errors import InputError, NonFinitePredictions
 from recbench.predictors.predictor import Predictor
 from tests.support import generators
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recbench import load_model
 from recbench.blocks.engine import Engine
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.evaluation.predictions import predict_rows
 from recbench.evaluation.ranking import ColdStart, top_k
 from recbench.neighbors.rule import item_rule

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.output import Output
 
 

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recbench import bands, registry
+from recbench import registry
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
+from recbench.common import bands
 from recbench.data.dataset import Rows, Side
 from recbench.data.training import Training
 from recbench.models.model import Context
@@ -80,7 +81,7 @@ def test_neither_the_band_size_nor_the_values_type_changes_a_result(
 )
 def test_als_takes_what_the_model_says_it_needs(name, step, bytes_per_rating, monkeypatch):
     monkeypatch.setattr(bands, "BAND_CELLS", 5000)
-    monkeypatch.setattr("recbench.on_disk.MOST_BYTES_IN_MEMORY", 5000)
+    monkeypatch.setattr("recbench.common.on_disk.MOST_BYTES_IN_MEMORY", 5000)
     generator = np.random.default_rng(0)
     user, item = np.argwhere(generator.random((900, 900)) < 0.7).T.astype(np.int32, order="C")
     values, side = step * generator.integers(1, 6, len(user)).astype(float), Side(np.arange(900))

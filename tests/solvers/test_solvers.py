@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.simd import padded
+from recbench.common.simd import padded
 from recbench.solvers.als import ALS
 from recbench.solvers.conjugate_rows import move_rows
 from recbench.solvers.dense import DenseProblem

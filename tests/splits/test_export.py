@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from recbench.common.text import csv_bytes, undefuse
 from recbench.data.dataset import Side, Split, Tags
 from recbench.data.splits.export import split_files
 from recbench.data.splits.kinds import NoSplit, Random
-from recbench.text import csv_bytes, undefuse
 
 IDS = ["7", "007", "NA", "-5", "a,b", 'say "hi"', "東京", "1e3", "=1+1", "'=1+1", "@me", "-x"]
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
+from recbench.common.errors import InputError
 from recbench.data.splits.export import split_files
 from recbench.data.splits.held_out_users import HeldOutUsers
 from recbench.data.splits.leave_out import LeaveOut
 from recbench.data.splits.negatives import sample_negatives
 from recbench.data.splits.per_user import PerUser
 from recbench.data.training import training_of
-from recbench.errors import InputError
 from recbench.evaluation.protocol import candidates_of
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.study.source import find_study

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbench import registry
+from recbench.common.errors import InputError
 from recbench.data.dataset import Split
 from recbench.data.splits.cold import ColdItem, ColdUser
 from recbench.data.splits.kinds import Given, KFold, NoSplit, Random
 from recbench.data.splits.leave_out import LeaveOut
 from recbench.data.splits.temporal import Temporal
 from recbench.data.training import training_of
-from recbench.errors import InputError
 
 seeds = st.integers(0, 10_000)
 KINDS = [

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.catalog.generator import generate
 from recbench.data.catalog.synthetic import SyntheticOptions, write_synthetic
 from recbench.data.load import load_dataset
 from recbench.data.spec import DataSpec
 from recbench.data.splits.cold import ColdItem, ColdUser
 from recbench.data.training import training_of
-from recbench.errors import InputError
 
 
 def load(tmp_path, **table):

@@ -14,7 +14,7 @@ from scipy import sparse
 
 import recbench
 from recbench.blocks.cache import Cache
-from recbench.errors import RunError
+from recbench.common.errors import RunError
 from recbench.solvers.dense import DenseProblem
 from recbench.solvers.loop import Loop
 from recbench.study.listener import Listener

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import recbench
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 from recbench.saved.joint import compare_folders
 from recbench.study.listener import Listener
 from recbench.study.protocol import check_report

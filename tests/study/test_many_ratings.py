@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recbench
-from recbench import bands, on_disk
+from recbench.common import bands, on_disk
+from recbench.common.errors import RunError
 from recbench.data.splits.temporal import _cuts
-from recbench.errors import RunError
 from recbench.study.listener import Listener
 from recbench.study.resources import Resources
 from recbench.study.source import find_study

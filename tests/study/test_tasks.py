@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import recbench
-from recbench import registry, source_code
+from recbench import registry
+from recbench.common import source_code
 from recbench.study.listener import Listener
 from recbench.study.resources import Resources
 from recbench.study.source import find_study

@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from recbench.errors import InputError, RunError
-from recbench.files import download_folder
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import download_folder
 
 
 @dataclass(frozen=True)

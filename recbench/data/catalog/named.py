@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recbench.common.errors import InputError
 from recbench.data.catalog.download import Archive, locate
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.columns import choose_columns
 from recbench.data.readers.tables import Kind, Reader, read_columns
 from recbench.data.spec import DataSpec, FoldSpec
-from recbench.errors import InputError
 
 LASTFM = Archive(
     "https://files.grouplens.org/datasets/hetrec2011/hetrec2011-lastfm-2k.zip",

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.catalog.download import GitFolder, locate
 from recbench.data.catalog.named import check_no_options
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec
-from recbench.errors import InputError
 
 _GITHUB = "https://raw.githubusercontent.com"
 _LIGHTGCN = f"{_GITHUB}/kuandeng/LightGCN/b067ec05f16a24e0e1efe63cd82385f0c469af20/Data"

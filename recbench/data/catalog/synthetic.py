@@ -7,12 +7,12 @@ import pandas as pd
 import psutil
 from pydantic import Field, model_validator
 
+from recbench.common.errors import InputError, RunError
+from recbench.common.files import atomic_write
+from recbench.common.limits import MAX_SYNTH_SCALE
+from recbench.common.parameters import Parameters
 from recbench.data.catalog.generator import generate
 from recbench.data.spec import DataSpec
-from recbench.errors import InputError, RunError
-from recbench.files import atomic_write
-from recbench.limits import MAX_SYNTH_SCALE
-from recbench.parameters import Parameters
 
 _USERS, _ITEMS = 1892, 17632
 _BYTES_PER_USER, _BYTES_PER_ITEM = 8000, 1600  # at the peak of generating and writing

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from recbench.common.errors import InputError, unknown_name
 from recbench.data.file_spec import Column
 from recbench.data.readers.headings import folded, is_known, means, names_ids
 from recbench.data.readers.source import Source
-from recbench.errors import InputError, unknown_name
 
 Positions = dict[str, int]
 

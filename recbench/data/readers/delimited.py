@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.layout import find_layout
 from recbench.data.readers.query import Malformed, query_file
@@ -18,7 +19,6 @@ from recbench.data.readers.records import (
 )
 from recbench.data.readers.source import Source
 from recbench.data.readers.streams import TextFile, scratch_copy
-from recbench.errors import InputError
 
 _SEPARATOR_NAMES = {"\t": "tab", " ": "space", ",": "comma", ";": "semicolon"}
 _LONGEST_LINE = 2**21

@@ -10,9 +10,9 @@ from io import StringIO
 from pathlib import Path
 from typing import IO, Any
 
+from recbench.common.errors import InputError, unknown_name
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.streams import TextFile, seekable
-from recbench.errors import InputError, unknown_name
 
 # openpyxl passes on what its zip and XML readers raise; the latter's errors are SyntaxErrors.
 _DAMAGED = (OSError, KeyError, TypeError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error)

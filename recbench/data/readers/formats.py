@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.delimited import DelimitedSource
 from recbench.data.readers.excel import Sheet
@@ -12,7 +13,6 @@ from recbench.data.readers.matrices import Cells, matrix_market_source, npz_sour
 from recbench.data.readers.parquet import PARQUET_SUFFIXES, ParquetSource, is_parquet_folder
 from recbench.data.readers.source import Source
 from recbench.data.readers.streams import TextFile, check_size, format_suffix
-from recbench.errors import InputError
 
 _NOT_READ = (".xls", ".ods", ".npy", ".pkl", ".pickle", ".mat", ".h5", ".tar", ".tgz", ".feather")
 _PACKED = {

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from recbench.common.errors import InputError
 from recbench.data.readers.query import Malformed, query_file
 from recbench.data.readers.source import SAMPLE_ROWS, Source
 from recbench.data.readers.streams import TextFile, scratch_copy
-from recbench.errors import InputError
 
 _QUERY = "FROM read_json($path, format = 'newline_delimited', records = true, columns = $columns)"
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.headings import folded, is_known
 from recbench.data.readers.records import SELDOM_QUOTED, SEPARATORS, Record, records
 from recbench.data.readers.streams import HEAD_LINES
-from recbench.errors import InputError
 
 _MOST_ROWS_ABOVE = 30
 _FIGURE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/+\-eETZ]*")

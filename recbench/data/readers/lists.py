@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.parsing import first_true, matches
 from recbench.data.readers.records import SEPARATORS
 from recbench.data.readers.source import SAMPLE_ROWS, Source
 from recbench.data.readers.streams import TextFile
 from recbench.data.readers.times import look_like_times
-from recbench.errors import InputError
 
 Chunk = tuple[np.ndarray, list[pa.Array]]  # each row's line, and the columns
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from recbench.common.errors import InputError
 from recbench.data.readers.parsing import first_true, matches
 from recbench.data.readers.source import FrameSource
 from recbench.data.readers.streams import TextFile, scratch_copy, seekable
-from recbench.errors import InputError
 
 Cells = Literal["values", "pairs"]
 _REAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recbench.common.errors import InputError
 from recbench.data.readers.source import BATCH_ROWS, SAMPLE_ROWS, Source, as_text
 from recbench.data.readers.streams import seekable
-from recbench.errors import InputError
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.bands import map_bands, take
-from recbench.on_disk import joined
+from recbench.common.bands import map_bands, take
+from recbench.common.on_disk import joined
 
 _EXPONENT = r"^-?\d(\.\d+)?[eE]\+\d+$"
 _SPREADSHEET_ERROR = r"^#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)$"

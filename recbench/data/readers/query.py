@@ -12,8 +12,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from recbench.common.errors import InputError
 from recbench.data.readers.source import BATCH_ROWS
-from recbench.errors import InputError
 
 
 class Malformed(Exception):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.readers.columns import (
     Positions,
@@ -19,7 +20,6 @@ from recbench.data.readers.headings import folded, means
 from recbench.data.readers.source import Source
 from recbench.data.readers.tables import Kind, Reader, parse
 from recbench.data.readers.times import look_like_times
-from recbench.errors import InputError
 
 _KINDS: dict[str, Kind] = {"user": "id", "item": "id", "value": "number", "time": "time"}
 _NUMBER_OR_GAP = re.compile(r"\s*([-+.,\deE]*|na|nan|\?)\s*", re.IGNORECASE)

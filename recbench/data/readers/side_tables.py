@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec, LinksSpec
 from recbench.data.ids import positions_in, sorted_ids
 from recbench.data.readers.columns import (
@@ -20,7 +21,6 @@ from recbench.data.readers.columns import (
 from recbench.data.readers.headings import means
 from recbench.data.readers.source import Source
 from recbench.data.readers.tables import Kind, Reader, parse
-from recbench.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbench.errors import InputError
+from recbench.common.errors import InputError
 
 BATCH_ROWS = 250_000
 SAMPLE_ROWS = 200

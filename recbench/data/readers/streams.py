@@ -15,8 +15,8 @@ from typing import IO
 import pyarrow as pa
 from fsspec.compression import compr
 
-from recbench import limits
-from recbench.errors import InputError, RunError
+from recbench.common import limits
+from recbench.common.errors import InputError, RunError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip", ".zst": "zstd"}
 HEAD_LINES = 200

@@ -9,7 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from recbench import limits
+from recbench.common import limits
+from recbench.common.errors import InputError
+from recbench.common.on_disk import Spool, page_out
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers import parsing
 from recbench.data.readers.columns import Positions, choose_columns
@@ -17,8 +19,6 @@ from recbench.data.readers.formats import open_path
 from recbench.data.readers.matrices import Cells, MatrixSource
 from recbench.data.readers.source import FrameSource, Source
 from recbench.data.readers.times import to_times
-from recbench.errors import InputError
-from recbench.on_disk import Spool, page_out
 
 Kind = Literal["id", "text", "number", "time"]
 _BYTES_PER_ROW = 25  # measured: the most that parsing one column takes

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.common.errors import InputError
 from recbench.data.file_spec import TagsSpec
 from recbench.data.ids import loosely
 from recbench.data.readers.columns import Positions, pair_columns, position_of
@@ -15,7 +16,6 @@ from recbench.data.readers.side_tables import SideTable, side_table
 from recbench.data.readers.source import Source
 from recbench.data.readers.tables import Kind, Reader, parse
 from recbench.data.readers.times import in_seconds, look_like_times
-from recbench.errors import InputError
 
 # A row of item tags may say which user gave the tag, and one of user tags on which item.
 OTHER_END = {"item": ("by", "user"), "user": ("on", "item")}

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.bands import map_bands, stored
+from recbench.common.bands import map_bands, stored
+from recbench.common.on_disk import joined
 from recbench.data.readers.parsing import BadCell, first_true, is_text, matches, to_numbers
-from recbench.on_disk import joined
 
 _DAYS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%m-%Y", "%m-%d-%Y"),

@@ -4,8 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from recbench import limits
-from recbench.errors import InputError
+from recbench.common import limits
+from recbench.common.errors import InputError
 
 
 def read_toml(path: Path | str) -> dict[str, Any]:

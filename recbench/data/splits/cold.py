@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from recbench.bands import is_among, occurrences, positions_of
+from recbench.common.bands import is_among, occurrences, positions_of
 from recbench.data.dataset import Split
 from recbench.data.splits.kinds import (
     Seeds,
@@ -51,6 +51,7 @@ class ColdItem(_Cold):
     """Whole items held out; their side data stays."""
 
     entity = "item"
+    draws_items = True
 
 
 class ColdUser(_Cold):

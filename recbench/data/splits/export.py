@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from recbench.common.text import defuse
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.training import Training, training_of
-from recbench.text import defuse
 
 
 def split_files(

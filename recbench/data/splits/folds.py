@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from recbench.bands import bands, positions_of, sorted_by_first
+from recbench.common.bands import bands, positions_of, sorted_by_first
+from recbench.common.errors import InputError
+from recbench.common.on_disk import joined
 from recbench.data.ids import examples, loosely
 from recbench.data.pairs import Numbering, Pairs
 from recbench.data.readers.ratings import RatingsTable
 from recbench.data.readers.streams import unpacked_name
 from recbench.data.readers.times import in_nanoseconds
 from recbench.data.spec import FoldSpec, Overlap
-from recbench.errors import InputError
-from recbench.on_disk import joined
 
 
 def fold_names(folds: Sequence[FoldSpec]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from recbench.bands import is_among, positions_of
+from recbench.common.bands import is_among, positions_of
 from recbench.data.dataset import Split
 from recbench.data.splits.kinds import (
     Seeds,

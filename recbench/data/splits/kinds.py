@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from recbench.bands import bands, positions_of, stored
+from recbench.common.bands import bands, positions_of, stored
+from recbench.common.errors import InputError, unknown_name
+from recbench.common.limits import MAX_SPLITS
+from recbench.common.parameters import Parameters
 from recbench.data.dataset import Dataset, Split
 from recbench.data.spec import FoldSpec, Overlap
 from recbench.data.training import Training, has_positive
-from recbench.errors import InputError, unknown_name
-from recbench.limits import MAX_SPLITS
-from recbench.parameters import Parameters
 
 Splittable = Dataset | Training
 
@@ -32,6 +32,9 @@ Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], AfterValidator(_c
 
 class SplitKind(Parameters):
     """A way to divide rows. A new kind writes `splits` and `describe`."""
+
+    draws_items: ClassVar[bool] = False
+    """True if it picks whole items for the test at random, which a comparison must allow for."""
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         raise NotImplementedError

@@ -6,7 +6,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from recbench.bands import map_bands, occurrences, positions_of, whole_runs
+from recbench.common.bands import map_bands, occurrences, positions_of, whole_runs
+from recbench.common.on_disk import joined
 from recbench.data.dataset import Rows, Split
 from recbench.data.splits.kinds import (
     Seeds,
@@ -17,7 +18,6 @@ from recbench.data.splits.kinds import (
     shuffled,
 )
 from recbench.data.splits.temporal import times_of
-from recbench.on_disk import joined
 
 Pick = Literal["random", "latest"]
 

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from recbench.bands import positions_of
+from recbench.common.bands import positions_of
+from recbench.common.errors import InputError
 from recbench.data.dataset import Split
 from recbench.data.splits.kinds import (
     Share,
@@ -14,7 +15,6 @@ from recbench.data.splits.kinds import (
     Splittable,
 )
 from recbench.data.splits.leave_out import FromEachUser, among_last, places_from_end, rows_per_user
-from recbench.errors import InputError
 
 
 class PerUser(FromEachUser):

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import field_validator, model_validator
 
-from recbench.bands import positions_of
+from recbench.common.bands import positions_of
+from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Split
 from recbench.data.readers.times import in_nanoseconds, in_seconds, to_times
 from recbench.data.splits.kinds import (
@@ -17,7 +18,6 @@ from recbench.data.splits.kinds import (
     SplitKind,
     Splittable,
 )
-from recbench.errors import InputError
 
 
 class Temporal(SplitKind):

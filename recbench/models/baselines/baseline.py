@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from recbench.bands import extremes, map_bands, mean_of, standard_deviation
+from recbench.common.bands import extremes, map_bands, mean_of, standard_deviation
 from recbench.data.design import standardised, unit_rows
 from recbench.data.training import Training
 from recbench.models.baselines.effects import EffectsProblem

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from recbench.bands import mean_of, sums_by
+from recbench.common.bands import mean_of, sums_by
 from recbench.data.training import Training
 from recbench.models.model import Context, Model
 from recbench.predictors.factor import FactorPredictor

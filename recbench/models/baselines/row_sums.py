@@ -5,7 +5,7 @@ SciPy's CSR product would need an array of ones, and makes the baseline slower a
 
 import numpy as np
 
-from recbench.compiled import kernel, reads, writes
+from recbench.common.compiled import kernel, reads, writes
 
 
 class RowSums:

@@ -11,10 +11,10 @@ from pydantic import Field
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.limits import MAX_RANK
 from recbench.data.dataset import Rows, Side
 from recbench.data.design import side_blocks, standardised, unit_rows
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.factor.gibbs import SideSampler
 from recbench.models.factor.ordinal import OrdinalSampler, mean_squares, ordinal_predictor
 from recbench.models.factor.sample_sum import SampleSum

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Needs
 from recbench.predictors.implicit import ImplicitPredictor

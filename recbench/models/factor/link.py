@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from recbench.bands import slices
-from recbench.compiled import FLOAT32, kernel, reads, writes
+from recbench.common.bands import slices
+from recbench.common.compiled import FLOAT32, kernel, reads, writes
+from recbench.common.simd import LINE, load_line, splat_line, store, total
 from recbench.neighbors.csr import as_csr
-from recbench.simd import LINE, load_line, splat_line, store, total
 from recbench.solvers.strips import STRIP_BYTES, multiply, new_strip
 
 _ITERATIONS = 6  # of conjugate gradients, from the last sample

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from recbench.bands import mean_of, narrowest_type, standard_deviation
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import mean_of, narrowest_type, standard_deviation
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Needs
 from recbench.predictors.factor import FactorPredictor

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model, Needs
 from recbench.predictors.predictor import Predictor
 from recbench.solvers.problem import Kind, Problem

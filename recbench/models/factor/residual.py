@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from recbench.bands import map_bands, standard_deviation
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import map_bands, standard_deviation
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.baselines.baseline import BaselineParameters
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Model, Needs

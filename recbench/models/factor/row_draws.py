@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from recbench.blocks.engine import Engine
-from recbench.compiled import helper, kernel, reads, writes
-from recbench.simd import aligned_rows, load_line, splat_line, store
+from recbench.common.compiled import helper, kernel, reads, writes
+from recbench.common.simd import aligned_rows, load_line, splat_line, store
 from recbench.solvers.csr import Arrays, CsrRows
 
 _LANES = 8  # float64 values in a cache line

@@ -9,8 +9,8 @@ from recbench.blocks.cholesky import inverse_layout, inverting_bytes
 from recbench.blocks.layout import Layout
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.errors import InputError
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.models.model import Context, Model, Needs
 from recbench.predictors.inverse import (
     USERS_PER_PIECE,

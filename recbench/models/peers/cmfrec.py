@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
+from recbench.common.limits import MAX_RANK
 from recbench.data.dataset import Side
 from recbench.data.design import side_blocks
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model
 from recbench.predictors.factor import FactorPredictor
 

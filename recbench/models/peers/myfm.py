@@ -10,9 +10,9 @@ from pydantic import Field
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.limits import MAX_RANK
 from recbench.data.design import side_blocks, unit_rows
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model, Needs, factor_bytes
 from recbench.predictors.factor import FactorPredictor
 

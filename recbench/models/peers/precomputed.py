@@ -10,15 +10,15 @@ import pandas as pd
 from pydantic import model_validator
 from scipy import sparse
 
+from recbench.common.errors import InputError
+from recbench.common.text import undefuse
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.headings import folded
 from recbench.data.readers.tables import Reader, read_columns
 from recbench.data.training import Training
-from recbench.errors import InputError
 from recbench.models.model import Context, Model
 from recbench.models.peers.plausibility import looks_sampled, wrong_scale
 from recbench.predictors.predictor import Predictor
-from recbench.text import undefuse
 
 
 class Precomputed(Model):

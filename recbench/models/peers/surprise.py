@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 from scipy import sparse
 
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.model import Context, Model
 from recbench.predictors.factor import FactorPredictor
 

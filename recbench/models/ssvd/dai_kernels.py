@@ -7,9 +7,9 @@ to displace another, so among equals the one that came first stays.
 
 import numpy as np
 
-from recbench.compiled import helper, kernel, reads, writes
+from recbench.common.compiled import helper, kernel, reads, writes
+from recbench.common.simd import load, splat, store
 from recbench.models.ssvd.dai_lanes import any_greater, where_greater
-from recbench.simd import load, splat, store
 
 BAND = 16
 SLOT = 2 * BAND

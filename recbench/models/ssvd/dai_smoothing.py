@@ -18,11 +18,11 @@ from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Arrays, Shared
 from recbench.blocks.workspace import Workspace
+from recbench.common.simd import padded
 from recbench.models.ssvd.dai_kernels import BAND, SLOT, keep_heaviest_by_item, weighted_means
 from recbench.models.ssvd.dai_weights import ItemWeights, UserWeights
 from recbench.neighbors.csr import arrays_of
 from recbench.neighbors.rule import SimilarityRule
-from recbench.simd import padded
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
-from recbench.compiled import INT, helper, kernel, reads
+from recbench.common.compiled import INT, helper, kernel, reads
 from recbench.models.ssvd.dai_kernels import LEAST_WEIGHT
 from recbench.models.ssvd.dai_smoothing import Recipe
 from recbench.models.ssvd.sparse_smoothing import fullest_panel, layout_for

@@ -9,8 +9,8 @@ from pydantic import Field
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
-from recbench.limits import MAX_RANK
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Needs
 from recbench.models.ssvd.implicit_weights import Neighbors, standings

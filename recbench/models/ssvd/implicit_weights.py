@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.compiled import INT, kernel, reads, writes
+from recbench.common.compiled import INT, kernel, reads, writes
 from recbench.data.dataset import Side
 from recbench.data.training import Training
 from recbench.neighbors.csr import CSR, arrays_of, as_csr

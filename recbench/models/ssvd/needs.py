@@ -6,8 +6,8 @@ from math import isfinite, prod
 import numpy as np
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.hashing import digest
 from recbench.data.training import Training
-from recbench.hashing import digest
 from recbench.models.model import Model, Needs
 from recbench.models.ssvd.neighborhood import Reach
 from recbench.models.ssvd.sparse_smoothing import BYTES_PER_PANEL_ENTRY, fullest_panel, layout_for

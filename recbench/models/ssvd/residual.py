@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from recbench.limits import MAX_RANK
+from recbench.common.limits import MAX_RANK
 from recbench.models.model import Model
 from recbench.models.ssvd.smoothed import SmoothedResiduals
 from recbench.models.ssvd.ssvd import SSVD

@@ -17,10 +17,10 @@ from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Arrays, Shared
 from recbench.blocks.workspace import Workspace
+from recbench.common.simd import aligned
 from recbench.models.ssvd.neighborhood import Neighborhood, NeighborLists, sparse_strip
 from recbench.models.ssvd.smoothing_kernels import add_neighbours, divide, spread
 from recbench.models.ssvd.weights import Weights
-from recbench.simd import aligned
 
 _SPARSE_DENSITY = 0.1  # above this share of non-zeros, BLAS beats a sparse product
 _BYTES_PER_SPARSE_ENTRY = 48  # while the sparse matrix is put together

@@ -3,7 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from recbench.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.common.compiled import FLOAT, INT, kernel, reads, writes
 from recbench.neighbors.csr import CSR
 
 NO_EVIDENCE = 1e-30  # a smaller denominator is made of float32 underflow

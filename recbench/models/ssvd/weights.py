@@ -6,8 +6,8 @@ import numpy as np
 
 from recbench.blocks.chunks import Chunks
 from recbench.blocks.entries import to_dense
-from recbench.compiled import FLOAT, FLOAT32, kernel, reads, writes
-from recbench.simd import aligned
+from recbench.common.compiled import FLOAT, FLOAT32, kernel, reads, writes
+from recbench.common.simd import aligned
 
 _LOG2_E = 1.4426950408889634
 _LARGEST_MULTIPLIED_POWER = 16

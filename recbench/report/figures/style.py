@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 
-from recbench.text import plain
+from recbench.common.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from recbench.on_disk import joined, page_out
+from recbench.common.on_disk import joined, page_out
 
 BAND_CELLS = 1 << 20
 _SAMPLES_PER_BAND = 1024

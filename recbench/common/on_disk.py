@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from recbench.errors import RunError
+from recbench.common.errors import RunError
 
 MOST_BYTES_IN_MEMORY = 16 * 2**20  # of one column
 

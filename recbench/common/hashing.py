@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from recbench.bands import bands
+from recbench.common.bands import bands
 
 
 def digest(*parts: Any) -> str:

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from recbench.errors import InputError, unknown_name
+from recbench.common.errors import InputError, unknown_name
 
 _LONGEST_RANGE = 1_000_000
 

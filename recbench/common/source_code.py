@@ -4,9 +4,9 @@ import re
 from functools import cache
 from pathlib import Path
 
-from recbench.hashing import digest
+from recbench.common.hashing import digest
 
-_ROOT = Path(__file__).parent
+_ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^\s*from recbench((?:\.\w+)*) import (\([^)]*\)|.*)", re.MULTILINE)
 # Names alone. With it in the hash, adding a model would refit every other.
 _LEFT_OUT = ("recbench.registry",)

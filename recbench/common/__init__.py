@@ -1,0 +1,1 @@
+"""What every layer shares: errors, limits, hashes, compiled kernels and long columns."""
