@@ -18,7 +18,7 @@ from recbench.data.training import training_of
 from recbench.evaluation.scoring import score
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Context
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 SMALL = bool(os.environ.get("RECBENCH_BENCH_SMALL"))
 REAL = bool(os.environ.get("RECBENCH_DATA")) and not SMALL

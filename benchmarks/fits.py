@@ -8,7 +8,7 @@ from recbench import registry
 from recbench.evaluation.ranking import top_k
 from recbench.predictors.factor import FactorPredictor
 from recbench.solvers.problem import starting_factors
-from recbench.study.fitting import Fitter, SolverPlan
+from recbench.study.training.fitting import Fitter, SolverPlan
 
 from .cases import BLOCK_SIZES, LASTFM, SIZES, SMALL, Case, scores
 

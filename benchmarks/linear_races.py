@@ -18,7 +18,7 @@ from scipy import sparse
 
 import recbench
 from recbench.data.training import training_of
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 from .cases import REAL, SMALL, WORKERS, timed
 

@@ -17,8 +17,8 @@ from recbench.models.item_item.rp3beta import RP3Beta
 from recbench.models.peers.irspack import IrspackRP3Beta
 from recbench.neighbors.top_k import product_top_k
 from recbench.predictors.predictor import Predictor
-from recbench.study.meter import MemoryMeter
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
+from recbench.study.running.meter import MemoryMeter
 
 from .cases import LASTFM, REAL, WORKERS, fresh_context, in_turns, scores, split, timed
 

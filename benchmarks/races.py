@@ -20,12 +20,12 @@ from recbench.solvers.loop import Loop
 from recbench.solvers.problem import starting_factors
 from recbench.solvers.sgd import SGD
 from recbench.solvers.svd import SVD
-from recbench.study.estimate import held_bytes
-from recbench.study.plan import plan_runs
-from recbench.study.resources import room_for_blocks
-from recbench.study.solve import solve
-from recbench.study.source import find_study
-from recbench.study.spec import Stop
+from recbench.study.file.source import find_study
+from recbench.study.file.spec import Stop
+from recbench.study.planning.estimate import held_bytes
+from recbench.study.planning.resources import room_for_blocks
+from recbench.study.planning.runs import plan_runs
+from recbench.study.training.solve import solve
 
 from .cases import (
     LASTFM,

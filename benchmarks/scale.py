@@ -23,7 +23,7 @@ from recbench.data.training import training_of
 from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.rule import item_rule
 from recbench.neighbors.search import is_exact, largest_similarities
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 from .cases import timed
 from .many_ratings import write_ratings

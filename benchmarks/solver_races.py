@@ -23,7 +23,7 @@ from recbench.models.peers.myfm import _SampleMean
 from recbench.predictors.factor import FactorPredictor
 from recbench.solvers.als import ALS
 from recbench.solvers.problem import starting_factors
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 from .cases import (
     LASTFM,

@@ -3,8 +3,8 @@
 from recbench.models.ssvd.residual import ResidualSSVD
 from recbench.models.ssvd.ssvd import SSVD
 from recbench.solvers.als import ALS
-from recbench.study.solve import solve
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.training.solve import solve
 
 from .cases import LASTFM, SMALL, fresh_context, scores, split, timed
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from recbench.saved.joint import JointResults
     from recbench.saved.output import Output
     from recbench.saved.results import Results
+    from recbench.study.file.source import Study
     from recbench.study.listener import Listener
-    from recbench.study.resources import Resources
-    from recbench.study.source import Study
+    from recbench.study.planning.resources import Resources
 
 StrPath = str | Path
 
@@ -65,12 +65,12 @@ def run(
     from recbench.saved.joint import set_aside_joint
     from recbench.saved.output import Output
     from recbench.saved.results import runs_frame
-    from recbench.study import joint_run
+    from recbench.study.file.source import JointStudy, open_study
     from recbench.study.listener import Listener
-    from recbench.study.meter import MemoryMeter, release_memory
-    from recbench.study.resources import Resources
-    from recbench.study.runner import run_study
-    from recbench.study.source import JointStudy, open_study
+    from recbench.study.planning.resources import Resources
+    from recbench.study.running import joint_run
+    from recbench.study.running.meter import MemoryMeter, release_memory
+    from recbench.study.running.runner import run_study
 
     listener = listener or Listener()
     resources = Resources.of(data, cache, memory, workers, scheduler, cache_limit, jobs=jobs)
@@ -142,8 +142,8 @@ def describe(
 ) -> "Description":
     """Statistics and plots of a study's data. `dataset` names one of a study's `[[datasets]]`."""
     from recbench.report import describe as description
-    from recbench.study.resources import Resources
-    from recbench.study.source import find_study
+    from recbench.study.file.source import find_study
+    from recbench.study.planning.resources import Resources
 
     loaded = Resources.of(data).load(find_study(study, dataset))
     return description.describe(loaded, None if user is None else str(user))
@@ -157,9 +157,9 @@ def export_splits(
     Each of a study's `[[datasets]]`, or only `dataset`, gets a folder between the two.
     """
     from recbench.saved.joint import part_folder
-    from recbench.study.joint import about
-    from recbench.study.resources import Resources
-    from recbench.study.source import studies_in
+    from recbench.study.file.joint import about
+    from recbench.study.file.source import studies_in
+    from recbench.study.planning.resources import Resources
 
     written = []
     for name, found in studies_in(study, dataset).items():
@@ -208,13 +208,13 @@ def matrices(
     """
     from recbench.models.ssvd.matrices import matrices_of
     from recbench.models.ssvd.smoothed import SmoothedModel
-    from recbench.study.agenda import chosen_params
-    from recbench.study.fitting import input_of
+    from recbench.study.file.source import find_study
     from recbench.study.listener import Listener
-    from recbench.study.resources import Resources
-    from recbench.study.source import find_study
-    from recbench.study.study_plan import check_pending, plan_study
-    from recbench.study.worker import open_worker
+    from recbench.study.planning.resources import Resources
+    from recbench.study.planning.study_plan import check_pending, plan_study
+    from recbench.study.running.agenda import chosen_params
+    from recbench.study.running.worker import open_worker
+    from recbench.study.training.fitting import input_of
 
     resources, listener = Resources.of(data, cache, memory, workers, scheduler), Listener()
     planned = plan_study(find_study(study, dataset), resources, (), listener)

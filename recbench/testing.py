@@ -30,9 +30,9 @@ from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable, pack, unpack
 from recbench.saved.predictor_classes import predictor_class
 from recbench.serving.storage import SAVED_TYPES
-from recbench.study.fitting import Fitter, SolverPlan
-from recbench.study.run_plan import accepts
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.planning.run_plan import accepts
+from recbench.study.training.fitting import Fitter, SolverPlan
 
 _USERS, _ITEMS, _TAGS = 9, 12, 4
 _MODEL_OF_KIND = {"sparse": "mf", "dense": "ssvd", "implicit": "mf-implicit", "pairwise": "mf-bpr"}

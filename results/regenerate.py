@@ -18,7 +18,7 @@ from case_study import page
 from packaging.requirements import Requirement
 
 import recbench
-from recbench.study.shipped_studies import shipped_studies
+from recbench.study.file.shipped_studies import shipped_studies
 
 HERE = Path(__file__).resolve().parent
 STUDIES = [name for name in shipped_studies() if name not in ("demo", "toy")]

@@ -4,7 +4,7 @@ import pytest
 
 from recbench.common.errors import InputError
 from recbench.common.parameters import Parameters
-from recbench.study.spec import StudySpec
+from recbench.study.file.spec import StudySpec
 
 
 def study(*, number, flag, text, several):

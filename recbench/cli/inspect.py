@@ -11,7 +11,7 @@ import typer
 from recbench.cli.studies import Cache
 from recbench.common.errors import unknown_name
 from recbench.common.text import plain
-from recbench.study.shipped_studies import shipped_studies
+from recbench.study.file.shipped_studies import shipped_studies
 
 if TYPE_CHECKING:
     from recbench.registry import Registry
@@ -60,7 +60,7 @@ def _registries() -> "dict[str, Registry]":
 
 def _load_plugins(study: Path | None, plugins: list[str]) -> None:
     if study is not None:
-        from recbench.study.source import open_study
+        from recbench.study.file.source import open_study
 
         open_study(str(study))
     for plugin in plugins:

@@ -64,7 +64,7 @@ def run(
     from recbench import api
     from recbench.cli.progress import progress_display
 
-    _import_for_good("recbench.study.joint_run")
+    _import_for_good("recbench.study.running.joint_run")
     with progress_display() as listener:
         runs = api.run(
             study, out=out, data=data, cache=cache, memory=memory, workers=workers,
@@ -103,8 +103,8 @@ def describe(
     from recbench import api
     from recbench.saved.joint import part_folder
     from recbench.saved.output import Output
-    from recbench.study.joint import about
-    from recbench.study.source import studies_in
+    from recbench.study.file.joint import about
+    from recbench.study.file.source import studies_in
 
     studies = studies_in(study, dataset)
     if user is not None and len(studies) > 1:

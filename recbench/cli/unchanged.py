@@ -18,7 +18,7 @@ import recbench
 from recbench.common.files import atomic_write, download_folder
 from recbench.common.limits import MAX_STUDY_BYTES
 from recbench.saved.json_files import checksum, file_checksum
-from recbench.study.shipped_studies import shipped_studies
+from recbench.study.file.shipped_studies import shipped_studies
 
 _STAMP = Path(".recbench", "finished")
 _MOST_FILES = 20_000

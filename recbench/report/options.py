@@ -1,7 +1,7 @@
 """What a study asked of its report, read back from the manifest."""
 
 from recbench.saved.records import Manifest
-from recbench.study.report_spec import ReportSpec
+from recbench.study.file.report_spec import ReportSpec
 
 
 def report_options(manifest: Manifest) -> ReportSpec:

@@ -48,7 +48,7 @@ def load_model(
 
 def load_plugin(plugin: str | Path) -> str:
     """Run a plug-in's file or import its module, and return the module's name."""
-    from recbench.study.plugins import Plugin
+    from recbench.study.file.plugins import Plugin
 
     if (
         isinstance(plugin, Path)
@@ -75,11 +75,11 @@ def _refit(
     from recbench import registry
     from recbench.blocks.memory import MemoryPlan
     from recbench.models.model import Context
-    from recbench.study.estimate import check_refit
-    from recbench.study.fitting import Fitter, SolverPlan, stop_after
+    from recbench.study.file.spec import Stop
     from recbench.study.listener import Listener
-    from recbench.study.resources import Resources
-    from recbench.study.spec import Stop
+    from recbench.study.planning.estimate import check_refit
+    from recbench.study.planning.resources import Resources
+    from recbench.study.training.fitting import Fitter, SolverPlan, stop_after
 
     model = _built(registry.models, saved.name, recipe.params, recipe.modules[0])
     plan = SolverPlan()

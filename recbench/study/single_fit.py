@@ -18,17 +18,17 @@ from recbench.models.model import Model
 from recbench.saved.arrays import NotSavable, packed_bytes
 from recbench.serving import recipe
 from recbench.serving.model import FittedModel
-from recbench.study.fitting import Fitter, predicts_ratings, stop_after
+from recbench.study.file.source import find_study
 from recbench.study.given_ids import given_ids
 from recbench.study.listener import Listener
-from recbench.study.meter import MemoryMeter
-from recbench.study.resources import Resources
-from recbench.study.source import find_study
-from recbench.study.study_plan import check_pending, plan_study
-from recbench.study.task import Task
-from recbench.study.tuning import choose, choose_steps
-from recbench.study.validation import Validation
-from recbench.study.worker import Worker
+from recbench.study.planning.resources import Resources
+from recbench.study.planning.study_plan import check_pending, plan_study
+from recbench.study.planning.task import Task
+from recbench.study.running.meter import MemoryMeter
+from recbench.study.running.worker import Worker
+from recbench.study.training.fitting import Fitter, predicts_ratings, stop_after
+from recbench.study.training.validation import Validation
+from recbench.study.tuning.choice import choose, choose_steps
 
 
 def fit(

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from recbench.blocks.cache import Cache
 from recbench.cli import app
 from recbench.common.errors import InputError
-from recbench.study.resources import Resources
+from recbench.study.planning.resources import Resources
 from tests.support import store_of, whole, workspace
 
 # It does not compress, so a store of it takes a little over 16 KiB.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from recbench.blocks import cgroups
 from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, parse_size
 from recbench.common.errors import InputError
-from recbench.study.resources import Resources
+from recbench.study.planning.resources import Resources
 
 GIB = 2**30
 V2 = "30 25 0:26 {} /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -86,7 +86,7 @@ def test_a_system_without_control_groups_has_no_limit(tmp_path):
 def test_the_defaults_keep_within_the_group(monkeypatch):
     monkeypatch.setattr(cgroups, "memory_limit", lambda: 64 * MIB)
     monkeypatch.setattr(cgroups, "cpu_quota", lambda: 2.5)
-    monkeypatch.setattr("recbench.study.resources.CPU_COUNT", 64)
+    monkeypatch.setattr("recbench.study.planning.resources.CPU_COUNT", 64)
     assert Resources.of().memory == 32 * MIB
     assert Resources.of(memory="8G").workers == 3
 

@@ -13,7 +13,7 @@ from fsspec.registry import _registry
 import recbench
 from recbench.blocks.cache import Cache
 from recbench.common.errors import InputError, RunError
-from recbench.study.resources import Resources
+from recbench.study.planning.resources import Resources
 from tests.local_s3 import local_s3
 from tests.support import store_of, workspace
 

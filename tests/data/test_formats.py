@@ -15,7 +15,7 @@ from openpyxl import Workbook
 from scipy import sparse
 
 from recbench.common.errors import InputError
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 ROWS = [("1", "10", 4.5), ("1", "11", 3.0), ("2", "10", 0.0), ("3", "12", 2.0)]
 FRAME = pd.DataFrame({"user": [1, 1, 2, 3], "item": [10, 11, 10, 12], "rating": [4.5, 3, 0, 2]})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recbench.common.errors import InputError
 from recbench.data.spec import DataSpec
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 11), st.integers(0, 11), st.integers(-2, 5)), min_size=1, max_size=90

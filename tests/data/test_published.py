@@ -11,7 +11,7 @@ import pytest
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import download_folder
 from recbench.data.catalog.published import PUBLISHED
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 LISTS = {"train.txt": b"0 5 6\n1 6\n2 7 5\n", "test.txt": b"0 7\n1 \n2\n"}
 

@@ -11,8 +11,8 @@ from recbench.models.model import Context, Search
 from recbench.models.ssvd import neighbor_counts, ssvd, trial
 from recbench.models.ssvd.matrices import matrices_of
 from recbench.models.ssvd.residual import ResidualSSVD
-from recbench.study.source import find_study
-from recbench.study.stores import store_records
+from recbench.study.file.source import find_study
+from recbench.study.running.stores import store_records
 from tests.support import workspace
 
 DATA = {"name": "synthetic", "options": {"scale": 0.02}}

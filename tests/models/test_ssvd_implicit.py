@@ -18,8 +18,8 @@ from recbench.models.ssvd import implicit
 from recbench.models.ssvd.implicit import ImplicitSSVD
 from recbench.solvers import sparse_product
 from recbench.solvers.svd import SVD
-from recbench.study.fitting import Fitter, SolverPlan
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.training.fitting import Fitter, SolverPlan
 from recbench.testing import sample_training
 from tests.support import generators
 

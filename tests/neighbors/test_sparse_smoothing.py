@@ -24,9 +24,9 @@ from recbench.neighbors.distance import build_distance, listed_distances
 from recbench.neighbors.search import largest_similarities
 from recbench.neighbors.similarity import build_similarity
 from recbench.solvers.als import ALS
-from recbench.study.fitting import Fitter, SolverPlan
-from recbench.study.source import find_study
-from recbench.study.spec import Stop
+from recbench.study.file.source import find_study
+from recbench.study.file.spec import Stop
+from recbench.study.training.fitting import Fitter, SolverPlan
 from tests.neighbors.plain import plain_largest
 from tests.support import generators, in_id_order, plain_completed, rules, workspace
 

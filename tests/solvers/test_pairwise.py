@@ -15,8 +15,8 @@ from recbench.solvers.pairwise import PairwiseProblem
 from recbench.solvers.problem import starting_factors
 from recbench.solvers.sgd import SGD
 from recbench.solvers.solver import Solver
-from recbench.study.solve import solve
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.training.solve import solve
 from tests.support import generators
 
 shapes = st.tuples(st.integers(1, 8), st.integers(1, 12))

@@ -23,8 +23,8 @@ from recbench.solvers.sparse import SparseProblem
 from recbench.solvers.spectrum import top_singular_value, top_stored_singular_value
 from recbench.solvers.svd import SVD
 from recbench.solvers.vectorized import Vectorized
-from recbench.study.solve import solve
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.training.solve import solve
 from tests.support import generators, store_of, workspace
 
 kinds = st.sampled_from(["sparse", "dense", "implicit"])

@@ -16,7 +16,7 @@ from recbench.data.splits.per_user import PerUser
 from recbench.data.training import training_of
 from recbench.evaluation.protocol import candidates_of
 from recbench.evaluation.spec import EvaluateSpec
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 from tests.support import generators
 
 seeds, picks = st.integers(0, 999), st.sampled_from(["random", "latest"])

@@ -17,9 +17,9 @@ from recbench.blocks.cache import Cache
 from recbench.common.errors import RunError
 from recbench.solvers.dense import DenseProblem
 from recbench.solvers.loop import Loop
+from recbench.study.file.spec import Stop
 from recbench.study.listener import Listener
-from recbench.study.solve import solve
-from recbench.study.spec import Stop
+from recbench.study.training.solve import solve
 from tests.local_s3 import free_port, local_s3
 from tests.support import store_of, workspace
 

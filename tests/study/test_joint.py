@@ -8,9 +8,9 @@ import pytest
 import recbench
 from recbench.common.errors import InputError
 from recbench.saved.joint import compare_folders
+from recbench.study.file.source import open_study
 from recbench.study.listener import Listener
-from recbench.study.protocol import check_report
-from recbench.study.source import open_study
+from recbench.study.planning.protocol import check_report
 
 SMALL = {"name": "synthetic", "options": {"users": 40, "items": 60}}
 RUNS = [{"model": "popularity"}, {"label": "knn", "model": "user-knn"}]
@@ -190,8 +190,8 @@ def test_split_and_describe_take_each_data_set(folder):
 
 
 def test_the_shipped_paper_study_is_short_and_sound():
-    from recbench.study.plan import plan_runs
-    from recbench.study.shipped_studies import shipped_studies
+    from recbench.study.file.shipped_studies import shipped_studies
+    from recbench.study.planning.runs import plan_runs
 
     assert len(shipped_studies()["paper"].read_text("utf-8").splitlines()) < 60
     parts = open_study("paper").parts.values()

@@ -15,11 +15,11 @@ from recbench.models.ssvd.residual import ResidualSSVD
 from recbench.models.ssvd.ssvd import SSVD
 from recbench.solvers import dense
 from recbench.solvers.als import ALS
-from recbench.study.estimate import check_memory
-from recbench.study.fitting import Fitter, SolverPlan
-from recbench.study.plan import plan_runs
-from recbench.study.resources import room_for_blocks
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
+from recbench.study.planning.estimate import check_memory
+from recbench.study.planning.resources import room_for_blocks
+from recbench.study.planning.runs import plan_runs
+from recbench.study.training.fitting import Fitter, SolverPlan
 from tests.support import workspace
 
 STUDY = {

@@ -15,10 +15,10 @@ import recbench
 from recbench.common import bands, on_disk
 from recbench.common.errors import RunError
 from recbench.data.splits.temporal import _cuts
+from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
-from recbench.study.resources import Resources
-from recbench.study.source import find_study
-from recbench.study.study_plan import plan_study
+from recbench.study.planning.resources import Resources
+from recbench.study.planning.study_plan import plan_study
 
 SMALL_NUMBERS = st.lists(st.integers(0, 12), max_size=60).map(lambda v: np.array(v, np.int64))
 
@@ -112,7 +112,7 @@ def test_given_folds_are_joined_and_kept_apart_alike(ratings):
 def test_only_runs_that_stream_are_planned_as_such(ratings):
     def held(run, **settings):
         study = find_study({"data": {"ratings": ratings, "duplicates": "mean"}, "runs": [run]})
-        with patch("recbench.study.estimate._STREAMING_BYTES", 0):
+        with patch("recbench.study.planning.estimate._STREAMING_BYTES", 0):
             return plan_study(study, Resources.of(**settings), (), Listener()).memory_plan.held
 
     copied = held({"model": "item-knn"})

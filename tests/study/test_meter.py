@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from recbench.study.meter import MemoryMeter, _high_water_mark, cpu_from
+from recbench.study.running.meter import MemoryMeter, _high_water_mark, cpu_from
 
 MIB = 2**20
 

@@ -15,8 +15,8 @@ from recbench import InputError, registry
 from recbench.data.splits.export import split_files
 from recbench.evaluation.protocol import candidates_of
 from recbench.saved.check import compare_outputs
-from recbench.study import validation
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
+from recbench.study.training import validation
 
 pytestmark = pytest.mark.usefixtures("no_report", "elsewhere")
 

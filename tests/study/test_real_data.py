@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import recbench
-from recbench.study.source import find_study
+from recbench.study.file.source import find_study
 
 LASTFM = """
 [data]

@@ -154,7 +154,7 @@ def test_a_study_on_other_data_sets_the_earlier_one_aside(folder, study, change)
 def test_each_fit_keeps_the_versions_that_it_ran_with(study, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "recbench.study.final_fits.versions_in_use", lambda required: {"numpy": "1.0"}
+            "recbench.study.running.final_fits.versions_in_use", lambda required: {"numpy": "1.0"}
         )
         recbench.run(study(MEAN), out="out")
     recbench.run(study(MEAN + MF), out="out")

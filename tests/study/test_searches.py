@@ -15,10 +15,10 @@ from recbench.report.rows import model_rows, repeats
 from recbench.report.slices import slices
 from recbench.report.tables.sensitivity import sensitivity_tables
 from recbench.report.tables.tuning import tuning_table
+from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
-from recbench.study.resources import Resources
-from recbench.study.source import find_study
-from recbench.study.study_plan import plan_study
+from recbench.study.planning.resources import Resources
+from recbench.study.planning.study_plan import plan_study
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

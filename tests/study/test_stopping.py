@@ -13,9 +13,9 @@ from recbench.solvers.sgd import SGD
 from recbench.solvers.solver import Progress, Solver
 from recbench.solvers.sparse import SparseProblem
 from recbench.solvers.vectorized import Vectorized
-from recbench.study import solve as solving
-from recbench.study.solve import solve
-from recbench.study.spec import Stop
+from recbench.study.file.spec import Stop
+from recbench.study.training import solve as solving
+from recbench.study.training.solve import solve
 
 VALUES = np.random.default_rng(0).integers(1, 6, (60, 100)).astype(float)
 

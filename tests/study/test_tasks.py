@@ -10,11 +10,11 @@ import pytest
 import recbench
 from recbench import registry
 from recbench.common import source_code
+from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
-from recbench.study.resources import Resources
-from recbench.study.source import find_study
-from recbench.study.study_plan import plan_study
-from recbench.study.worker import run_fit
+from recbench.study.planning.resources import Resources
+from recbench.study.planning.study_plan import plan_study
+from recbench.study.running.worker import run_fit
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -41,7 +41,7 @@ class Bias(recbench.ErrorMetric):
 """
 ELSEWHERE = """
 import json, pickle, sys
-from recbench.study.worker import run_fit
+from recbench.study.running.worker import run_fit
 tasks = pickle.load(sys.stdin.buffer)
 print(json.dumps([result.record.scores for task in tasks for result in run_fit(task)]))
 """
@@ -123,6 +123,6 @@ def test_a_fit_cannot_change_what_later_fits_get(study, register):
 def test_the_shared_layers_know_no_particular_model():
     root = source_code._ROOT
     for layer in ("study", "blocks", "solvers", "evaluation"):
-        for file in set((root / layer).glob("*.py")) - {root / "study/automatic.py"}:
+        for file in set((root / layer).rglob("*.py")) - {root / "study/file/automatic.py"}:
             text = file.read_text("utf-8").lower()
             assert not [word for word in ("ssvd", "smooth", "bandwidth") if word in text], file

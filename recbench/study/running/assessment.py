@@ -1,0 +1,142 @@
+"""Puts a fit's scores on the test rows into its record and tables."""
+
+from collections.abc import Iterator
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+
+from recbench.blocks.workspace import Workspace
+from recbench.common.bands import distinct
+from recbench.evaluation.groups import group_scores
+from recbench.evaluation.predictions import rated_rows, value_range
+from recbench.evaluation.protocol import CannotFoldIn, Protocol
+from recbench.evaluation.scoring import Scores, ids_of, rescore, score
+from recbench.predictors.predictor import Predictor
+from recbench.saved.arrays import NotSavable, packed_bytes
+from recbench.saved.folder import FitFolder
+from recbench.saved.records import FitRecord, FitTables
+from recbench.serving import recipe
+from recbench.serving.storage import read_model
+from recbench.study.planning.task import Task
+from recbench.study.training.fitting import predicts_ratings
+
+_ONLY_RANKS = "it only ranks, so it has no score without k = [10] under [evaluate]"
+_SPARE_LENGTH = 100
+_SKIPPED = f"skipped, since {CannotFoldIn()}"
+
+
+def protocol_of(task: Task) -> Protocol:
+    return Protocol.of_split(task.dataset, task.split, task.train, task.evaluate, task.study_seed)
+
+
+def assess(
+    task: Task, predictor: Predictor, workspace: Workspace, record: FitRecord, tables: FitTables
+) -> None:
+    model, protocol, keep = task.run.model, protocol_of(task), _length_to_keep(predictor)
+    started = perf_counter()
+    try:
+        scores = score(
+            predictor, task.train, task.test, task.evaluate, protocol=protocol, keep=keep,
+            engine=workspace.engine, seed=task.seed, memory_bytes=workspace.plan.ranking_bytes,
+            rate=predicts_ratings(model, task.dataset.implicit), rank=model.can_rank(),
+        )  # fmt: skip
+    except CannotFoldIn:  # a plug-in that did not say so beforehand
+        scores = rescore(None, None, task.train, task.test, task.evaluate)
+        record.notes.append(_SKIPPED)
+    record.score_seconds, record.ranking = perf_counter() - started, predictor.ranking
+    tables.predictions = scores.predictions
+    if scores.lists is not None:
+        record.list_length, tables.lists = scores.lists.shape[1], _as_table(task, scores.lists)
+        record.list_items = _candidates(task)
+    _enter(task, scores, protocol, record, tables)
+
+
+def _length_to_keep(predictor: Predictor) -> int:
+    """Where no saved model can rank again, longer lists spare a refit for a larger cut-off."""
+    try:
+        return _SPARE_LENGTH if packed_bytes(predictor) > recipe.MOST_SAVED_BYTES else 0
+    except NotSavable:
+        return _SPARE_LENGTH if predictor.ranking == "full" else 0
+
+
+def can_reassess(task: Task, record: FitRecord) -> bool:
+    """Whether a saved fit holds enough to be scored under the task's settings."""
+    if record.status == "diverged" or record.ranking != "full":
+        return False
+    return _has_the_lists(task, record) or record.model_saved == "arrays"
+
+
+def reassess(task: Task, folder: FitFolder, workspace: Workspace) -> tuple[FitRecord, FitTables]:
+    """The record with new scores, and the tables that have changed."""
+    record, tables = folder.record, FitTables()
+    if not _has_the_lists(task, record):
+        predictor = read_model(folder.path, [type(task.run.model).__module__]).predictor
+        assess(task, predictor, workspace, record, tables)
+        return record, tables
+    predictions, lists = folder.table("predictions"), folder.table("lists")
+    protocol = protocol_of(task)
+    scores = rescore(
+        None if predictions is None else predictions["prediction"].to_numpy(),
+        None if lists is None else _as_array(task, lists, record.list_length),
+        task.train, task.test, task.evaluate, protocol,
+    )  # fmt: skip
+    _enter(task, scores, protocol, record, tables)
+    return record, tables
+
+
+def _enter(
+    task: Task, scores: Scores, protocol: Protocol, record: FitRecord, tables: FitTables
+) -> None:
+    record.scores, record.scoring_hash = scores.summary, task.scoring_key
+    tables.users = scores.users
+    if len(task.test):
+        tables.groups = group_scores(scores, task.train, task.test, task.evaluate, protocol)
+    record.users_without_list = scores.users_without_list if record.ranking != "full" else 0
+    notes = [note for note in record.notes if note != _ONLY_RANKS]
+    record.notes = list(dict.fromkeys([*notes, *_remarks(task, scores)]))
+
+
+def _remarks(task: Task, scores: Scores) -> Iterator[str]:
+    if scores.predictions is None:
+        if len(rated_rows(task.train, task.test)) and not task.evaluate.k:
+            yield _ONLY_RANKS
+        return
+    values, predicted = (scores.predictions[name].to_numpy() for name in ("value", "prediction"))
+    if scores.summary["rmse"] == 0 and np.ptp(values) > 0:
+        yield "every prediction equals its test value; it may have seen the test rows"
+    elif task.evaluate.clip and (share := np.isin(predicted, value_range(task.train)).mean()) > 0.9:
+        yield f"{share:.0%} of the predictions were clipped to an end of the training range"
+
+
+def _has_the_lists(task: Task, record: FitRecord) -> bool:
+    if not (task.evaluate.k and task.run.model.can_rank() and len(task.split.test)):
+        return True
+    length = min(max(task.evaluate.k), len(task.dataset.items))
+    return record.list_length >= length and record.list_items == _candidates(task)
+
+
+def _candidates(task: Task) -> str:
+    """Lists that were chosen among other candidates are never scored again."""
+    return ", ".join(filter(None, [task.evaluate.items, task.evaluate.negatives_text]))
+
+
+def _as_table(task: Task, lists: np.ndarray) -> pd.DataFrame:
+    rows, places = np.nonzero(lists >= 0)
+    columns = {
+        "user": ids_of(task.train.users.ids, distinct(task.test.user)[rows]),
+        "rank": (places + 1).astype(np.int32),
+        "item": ids_of(task.train.items.ids, lists[rows, places]),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _as_array(task: Task, table: pd.DataFrame, length: int) -> np.ndarray:
+    def numbers(ids: np.ndarray, column: str) -> np.ndarray:
+        named = table[column].astype("category").cat
+        return pd.Index(ids, dtype=object).get_indexer(named.categories.astype(object))[named.codes]
+
+    users = task.train.users.ids[distinct(task.test.user)]
+    lists = np.full((len(users), length), -1, np.int32)
+    lists[numbers(users, "user"), table["rank"] - 1] = numbers(task.train.items.ids, "item")
+    return lists

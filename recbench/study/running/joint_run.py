@@ -1,0 +1,107 @@
+"""Runs a study of several data sets, one in memory at a time."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+
+from recbench.saved.joint import (
+    INDEX_FILE,
+    JointManifest,
+    joint_frame,
+    part_folder,
+    set_aside_single,
+    write_joint_index,
+)
+from recbench.saved.output import Output
+from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, runs_frame
+from recbench.study.file.joint import about
+from recbench.study.file.source import JointStudy, Study
+from recbench.study.listener import Listener
+from recbench.study.planning.protocol import check_report
+from recbench.study.planning.resources import Resources
+from recbench.study.planning.runs import plan_runs
+from recbench.study.planning.study_plan import StudyPlan, check_pending, plan_study
+from recbench.study.running.meter import MemoryMeter, release_memory
+from recbench.study.running.resume import work_left
+from recbench.study.running.runner import run_study
+
+_FIT_COLUMNS = ["run", "label", "model", "solver", "split", "trials"]
+
+
+def checked_plan(
+    study: Study, resources: Resources, only: Sequence[str], listener: Listener
+) -> StudyPlan:
+    planned = plan_study(study, resources, only, listener)
+    check_report(planned.study.spec)
+    return planned
+
+
+def fits_to_come(planned: StudyPlan, out: Path, fresh: bool, listener: Listener) -> pd.DataFrame:
+    """What a run would fit, once it has passed the checks that a run makes."""
+    pending = work_left(planned, out, fresh).to_fit
+    check_pending(planned, pending, listener)
+    rows = [
+        (f.run, f.plan.label, f.plan.model_name, f.solver.name, f.split.name, f.plan.trials)
+        for f in pending
+    ]
+    return pd.DataFrame(rows, columns=_FIT_COLUMNS)
+
+
+def joint_fits_to_come(
+    joint: JointStudy,
+    resources: Resources,
+    only: Sequence[str],
+    out: Path,
+    fresh: bool,
+    listener: Listener,
+) -> pd.DataFrame:
+    """Checks every data set: first without reading any, and then each with its data."""
+    for name, study in joint.parts.items():
+        with about(name):
+            plan_runs(study.spec, study.base)
+            _ = study.split_kind
+    frames = {}
+    for name, study in joint.parts.items():
+        with about(name):
+            listener.say(f"Data set {name}")
+            planned = checked_plan(study, resources, only, listener)
+            frames[name] = fits_to_come(planned, part_folder(out, name), fresh, listener)
+            del planned
+    return joint_frame(frames)
+
+
+def run_joint(
+    joint: JointStudy,
+    resources: Resources,
+    only: Sequence[str],
+    output: Output,
+    fresh: bool,
+    listener: Listener,
+    report_paths: Callable[[Path], list[str]],
+) -> pd.DataFrame:
+    """Fit each data set into its own folder, and write the index. The report is left to do."""
+    frames = {}
+    with ExitStack() as stack:
+        parts = {n: stack.enter_context(Output(part_folder(output.path, n))) for n in joint.parts}
+        output.check_free([INDEX_FILE, MANIFEST_FILE, RUNS_FILE, *report_paths(output.path)])
+        for part in parts.values():
+            part.check_free([MANIFEST_FILE, RUNS_FILE, *report_paths(part.path)])
+        if place := set_aside_single(output):
+            listener.say(f"The results of another study that were here have been moved to {place}")
+        for number, (name, study) in enumerate(joint.parts.items(), 1):
+            listener.say(f"Data set {number} of {len(parts)}: {name}")
+            release_memory()
+            with about(name), MemoryMeter() as meter:  # its own, since each has other data loaded
+                planned = plan_study(study, resources, only, listener)
+                frames[name] = runs_frame(run_study(planned, parts[name], fresh, meter, listener))
+                del planned
+            output.set_aside += [f"{name}/{path}" for path in parts[name].set_aside]
+    command = shlex.join(["recbench", "run", joint.argument, *resources.flags])
+    runs = joint_frame(frames)
+    write_joint_index(
+        output, JointManifest(name=joint.name, command=command, datasets=[*parts]), runs
+    )
+    return runs

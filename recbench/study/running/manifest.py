@@ -1,0 +1,85 @@
+"""What a study's output records of how it was made."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from recbench.blocks.engine import Engine
+from recbench.data.dataset import Dataset
+from recbench.evaluation.columns import describe_metrics
+from recbench.saved.records import (
+    DataRecord,
+    FitRecord,
+    Manifest,
+    MetricRecord,
+    PublishedRecord,
+    SplitRecord,
+)
+from recbench.study.planning.protocol import comparable_figures, describe_protocol
+from recbench.study.planning.run_plan import RunPlan
+from recbench.study.planning.study_plan import StudyPlan
+from recbench.study.running.meter import cpu_name
+from recbench.study.running.versions import merged_versions
+
+
+def build_manifest(planned: StudyPlan, fits: Sequence[FitRecord], engine: Engine) -> Manifest:
+    study, runs, resources = planned.study, planned.runs, planned.resources
+    evaluate = study.spec.evaluate
+    metrics = describe_metrics(evaluate)
+    return Manifest(
+        name=study.name,
+        command=shlex.join(["recbench", "run", study.argument, *resources.flags]),
+        study=json.loads(study.spec.model_dump_json(exclude_unset=True, fallback=_by_type)),
+        data=_data_record(planned.dataset),
+        split_description=study.split_kind.describe(),
+        protocol=describe_protocol(study, planned.dataset),
+        splits=[
+            SplitRecord(name=s.name, hash=s.digest, n_train=len(s.train), n_test=len(s.test))
+            for s in planned.splits
+        ],
+        draws_items=study.split_kind.draws_items,
+        metrics={column: MetricRecord(**facts) for column, facts in metrics.items()},
+        reference=_reference(runs, evaluate.reference, "baseline"),
+        ranking_reference=_reference(
+            runs, evaluate.ranking_reference or evaluate.reference, "popularity"
+        ),
+        skipped=planned.skipped,
+        published=[
+            PublishedRecord(label=run.name, source=run.published.source, scores=figures)
+            for run in study.spec.runs
+            if run.published
+            and (figures := comparable_figures(run.published, evaluate, planned.splits))
+        ],
+        versions=merged_versions(fit.versions for fit in fits),
+        cpu=cpu_name(engine),
+        threads=engine.slots,
+        memory_bytes=resources.memory,
+    )
+
+
+def _reference(runs: Sequence[RunPlan], label: str | None, default_model: str) -> str | None:
+    """The wanted label, unless its run was skipped."""
+    if any(run.label == label for run in runs):
+        return label
+    return next((run.label for run in runs if run.model_name == default_model), None)
+
+
+def _by_type(value: object) -> str:
+    return f"<{type(value).__name__}>"
+
+
+def _data_record(dataset: Dataset) -> DataRecord:
+    tags = [side.tags for side in (dataset.users, dataset.items) if side.tags is not None]
+    can_leak = any(rows.by is not None or rows.time is not None for rows in tags)
+    return DataRecord(
+        name=dataset.name,
+        hash=dataset.digest,
+        users=len(dataset.users),
+        items=len(dataset.items),
+        ratings=len(dataset.rows),
+        transform=dataset.transform,
+        implicit=dataset.implicit,
+        tag_rows=None if not can_leak else "all" if dataset.keep_all_tags else "training",
+        notes=list(dataset.notes),
+        preparation=dataset.preparation,
+    )

@@ -1,9 +1,0 @@
-"""The studies that come with recbench. Listing them needs none of the numeric stack."""
-
-from pathlib import Path
-
-SHIPPED = Path(__file__).parent / "shipped"
-
-
-def shipped_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}

@@ -1,0 +1,1 @@
+"""Chooses parameters from trials on validation rows."""
