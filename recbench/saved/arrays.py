@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,6 +18,12 @@ from recbench.predictors.predictor import Predictor, is_built_in, saved_class
 
 # Finds a predictor's class by its name and, for a plug-in's, the name of its module.
 FindClass = Callable[[str, str | None], type[Predictor]]
+
+# What reading an archive raises, by the place in it that is damaged.
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(KeyError, TypeError, ValueError, SyntaxError, TokenError),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,21 +54,27 @@ def packed_bytes(value: Any) -> int:
     return sum(sizes.values())
 
 
-def pack(value: Any, file: BinaryIO) -> Any:
+def pack(value: Any, file: BinaryIO, *, compact: bool = True) -> Any:
     """Write the arrays of `value` to `file`, and return a JSON-ready description of the rest.
 
-    Arrays are named by content, so that one which several parts share is stored once.
+    If `compact`, arrays are compressed, and equal ones are stored once and come back as one.
     """
+    stored: dict[str, Any] = {}  # keeps each array alive, so that no id is used twice
     # np.savez_compressed cannot set the level, and its default is slow on millions of ratings.
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
 
-        def store(array: Any) -> str:
-            name = digest(array) if isinstance(array, np.ndarray) else array.name
-            if f"{name}.npy" not in archive.namelist():
+        def store(array: np.ndarray | _InPieces) -> str:
+            if isinstance(array, _InPieces):
+                name = array.name
+            else:
+                name = digest(array) if compact else str(id(array))
+            if name not in stored:
+                stored[name] = array
                 # Learnt weights do not compress, and trying would take longer than many fits.
                 is_weights = array.dtype.kind == "f" and len(array.shape) == 2
-                entry = zipfile.ZipInfo(f"{name}.npy") if is_weights else f"{name}.npy"
-                with archive.open(entry, "w", force_zip64=True) as member:
+                entry = f"{name}.npy"
+                how = entry if compact and not is_weights else zipfile.ZipInfo(entry)
+                with archive.open(how, "w", force_zip64=True) as member:
                     _write_array(array, member)
             return name
 

@@ -6,12 +6,10 @@ own checksums guard it.
 
 import json
 import zipfile
-import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 from recbench.common.errors import InputError, RunError
@@ -19,7 +17,7 @@ from recbench.common.files import atomic_write
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
 from recbench.neighbors.rule import SimilarityRule
-from recbench.saved.arrays import NotSavable, pack, unpack
+from recbench.saved.arrays import DAMAGE, NotSavable, pack, unpack
 from recbench.saved.folder import ARRAYS_FILE, MODEL_FILE, RECORD_FILE, FitFolder, no_fit_at
 from recbench.saved.json_files import damaged, json_text, refuse_newer, with_infinities
 from recbench.saved.predictor_classes import predictor_class
@@ -32,11 +30,6 @@ from recbench.serving.recipe import Recipe
 SAVED_TYPES = (FittedModel, Catalog, SimilarityRule, Recipe, Training, Rows, Side, Tags)
 
 _MARK = b"recbench model"  # the archive's comment
-# What reading raises, by the place in the archive that is damaged.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(KeyError, TypeError, ValueError, SyntaxError, TokenError),
-)
 
 
 def read_model(path: Path, plugins: Collection[str] = ()) -> FittedModel:
@@ -96,7 +89,7 @@ def _from_file(path: Path, plugins: Collection[str]) -> FittedModel:
         raise
     except PermissionError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except _DAMAGE:
+    except DAMAGE:
         raise InputError(
             f"{path} is damaged or is not a saved model; name a file that `save` wrote, or a "
             "run's folder, OUT/runs/<run>"
