@@ -70,9 +70,7 @@ class Results:
             if run not in (runs := [fit.run for fit in self.planned]):
                 raise unknown_name("run", run, runs)
             return None
-        folder = self._folders[run]
-        is_outdated = name == "sensitivity" and folder.record.sensitivity is None
-        return None if is_outdated else folder.table(name)
+        return self._folders[run].table(name)
 
     def tables(self, run: str) -> FitTables:
         """All of a fit's tables."""
@@ -137,6 +135,7 @@ def _folder_of(path: Path, fit: PlannedFit, was_saved: bool) -> FitFolder | None
         return None
     if folder.record.sensitivity and folder.record.sensitivity.key != fit.sensitivity_key:
         folder.record.sensitivity = None
+        folder.checksums.pop(TABLE_FILES["sensitivity"], None)
     return folder if fit.is_met_by(folder.record) else None
 
 
