@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 KERNELS = """
 from recbench.common.compiled import INT, helper, jitable, kernel, reads
 
@@ -85,3 +89,74 @@ print(out.tolist())
 def test_a_kernel_rounds_alike_when_just_compiled_and_when_read_from_the_cache(tmp_path):
     compiled, cached = output_of(SOLVE, tmp_path), output_of(SOLVE, tmp_path)
     assert list(tmp_path.rglob("*.nbc")) and compiled == cached
+
+
+PACKAGE = {
+    "sizes.py": "STEP = 1\nSHIFT = 0\nDEEP = 0\n",
+    "lanes.py": """
+from numba import types
+from numba.extending import intrinsic
+
+@intrinsic
+def count(typing):
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, 100)
+""",
+    "parts.py": """
+from recbench.common.compiled import helper, jitable
+from own.lanes import count
+from own.sizes import DEEP
+
+@jitable
+def double(x):
+    return 2 * x + DEEP
+
+@helper
+def counted(x):
+    return double(x) + count()
+""",
+    "kernels.py": """
+from recbench.common.compiled import INT, kernel
+from own import sizes
+from own.parts import counted
+from own.sizes import STEP
+
+@kernel(INT)
+def answer(x):
+    return counted(x) + STEP + sizes.SHIFT
+""",
+}
+ANSWER = """
+import sys
+from recbench.common.compiled import defer_kernels
+sys.dont_write_bytecode = True
+{}
+from own.kernels import answer
+print(answer(1))
+"""
+EDITS = [
+    ("lanes.py", "100", "200", 203),
+    ("parts.py", "2 * x", "3 * x", 204),
+    ("sizes.py", "STEP = 1", "STEP = 2", 205),
+    ("sizes.py", "SHIFT = 0", "SHIFT = 1", 206),
+    ("sizes.py", "DEEP = 0", "DEEP = 1", 207),
+]
+
+
+def test_a_kernel_is_compiled_again_when_what_it_inlines_changes_and_only_then(tmp_path):
+    package = tmp_path / "own"
+    package.mkdir()
+    for name, source in PACKAGE.items():
+        (package / name).write_text(source)
+    at_import, deferred = ANSWER.format(""), ANSWER.format("defer_kernels()")
+    assert int(output_of(at_import, tmp_path)) == 103
+    for name, old, new, expected in EDITS:
+        (package / name).write_text((package / name).read_text().replace(old, new))
+        assert int(output_of(deferred, tmp_path)) == expected
+
+    def cached():
+        return {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nbc")}
+
+    before = cached()
+    (package / "sizes.py").write_text((package / "sizes.py").read_text() + "UNUSED = 1\n")
+    assert int(output_of(at_import, tmp_path)) == 207
+    assert cached() == before
