@@ -35,6 +35,8 @@ class Context:
     workspace: "Workspace | None" = None  # the cache and the memory plan, for models with stores
     search: Search | None = None  # in a tuning trial
     progress: Callable[[str], None] = lambda text: None  # shows what a long fit is doing
+    # What `iterate` needs to go on after its last step. It is filled from a checkpoint on resuming.
+    state: dict[str, Any] = field(default_factory=dict)
 
     @property
     def workers(self) -> int:

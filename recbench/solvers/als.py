@@ -5,7 +5,7 @@ import numpy as np
 
 from recbench.solvers.linalg import balancing, times
 from recbench.solvers.problem import Factors, Known, Problem
-from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.solver import Progress, Solver, State
 
 
 class ALS(Solver):
@@ -17,19 +17,25 @@ class ALS(Solver):
     streams: ClassVar[bool] = True
 
     def steps(
-        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+        self,
+        problem: Problem,
+        user_factors: np.ndarray,
+        item_factors: np.ndarray,
+        seed: int,
+        state: State | None = None,
     ) -> Iterator[Progress]:
-        return alternating_steps(problem, (user_factors, item_factors))
+        return alternating_steps(problem, (user_factors, item_factors), state=state)
 
 
 def alternating_steps(
-    problem: Problem, factors: Factors, loss: float | None = None
+    problem: Problem, factors: Factors, loss: float | None = None, state: State | None = None
 ) -> Iterator[Progress]:
     """From factors whose `loss` is known, or else from a random start."""
-    known, engine = Known(is_random=loss is None), problem.engine
+    state, engine = {} if state is None else state, problem.engine
     while True:
-        factors, grams, loss, dtype = problem.alternate(factors, loss, known)
+        known = Known(balanced=state["balanced"]) if state else Known(is_random=loss is None)
+        factors, grams, loss, dtype = problem.alternate(factors, state.get("loss", loss), known)
         user_turn, item_turn = (turn.astype(dtype) for turn in balancing(*grams))
         factors = times(factors[0], user_turn, engine), times(factors[1], item_turn, engine)
-        known = Known(balanced=np.sum(user_turn * (grams[0] @ user_turn), axis=0))
+        state.update(loss=loss, balanced=np.sum(user_turn * (grams[0] @ user_turn), axis=0))
         yield Progress(*factors, None if loss is None else max(loss, 0.0))

@@ -11,7 +11,7 @@ from pydantic import Field
 from recbench.common.simd import padded
 from recbench.solvers.epoch import Epoch
 from recbench.solvers.problem import Cells, Factors, Kind, Problem
-from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.solver import Progress, Solver, State
 
 _FIRST_TRIPLE_RATE = 0.2
 _STEPS_TO_HALF_RATE = 10
@@ -33,18 +33,24 @@ class StochasticSolver(Solver):
     triples_between_yields: ClassVar[int]
 
     def steps(
-        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+        self,
+        problem: Problem,
+        user_factors: np.ndarray,
+        item_factors: np.ndarray,
+        seed: int,
+        state: State | None = None,
     ) -> Iterator[Progress]:
         descend = self._on_triples if problem.is_sampled else self._on_cells
-        return descend(problem, (user_factors, item_factors), np.random.default_rng(seed))
+        return descend(problem, (user_factors, item_factors), seed, {} if state is None else state)
 
     def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
         """What gives each epoch its blocks of cells."""
         return problem.cell_blocks
 
     def _on_cells(
-        self, problem: Problem, factors: Factors, generator: np.random.Generator
+        self, problem: Problem, factors: Factors, seed: int, state: State
     ) -> Iterator[Progress]:
+        generator = state.setdefault("generator", np.random.default_rng(seed))
         blocks, remote = self.schedule(problem), problem.remote_blocks()
         decays = (
             problem.user_penalty / np.maximum(problem.user_counts, 1),
@@ -66,43 +72,54 @@ class StochasticSolver(Solver):
             yield from one_epoch(factors, self.learning_rate)
             yield Progress(*factors)
 
-        rate = 0.25 / (problem.largest or 1.0)
-        loss = problem.loss(*factors)
-        objective = loss + problem.penalty(*factors)
+        if "rate" not in state:
+            state.update(
+                rate=0.25 / (problem.largest or 1.0), objective=problem.objective(*factors)
+            )
         while True:
             trial = factors[0].copy(), factors[1].copy()
-            yield from one_epoch(trial, rate)
-            trial_loss = problem.loss(*trial)
-            trial_objective = trial_loss + problem.penalty(*trial)
-            helped = trial_objective <= objective  # false for NaN
+            yield from one_epoch(trial, state["rate"])
+            loss = problem.loss(*trial)
+            objective = loss + problem.penalty(*trial)
+            helped = objective <= state["objective"]  # false for NaN
             if helped:
-                factors, loss, objective = trial, trial_loss, trial_objective
+                factors = trial
             else:
                 # P·Qᵀ stays as it is. Gradient steps alone need hundreds of epochs to even out
                 # P against Q when the penalty is small.
                 factors = problem.rebalanced(*factors)
                 loss = problem.loss(*factors)  # its rounding has changed
                 objective = loss + problem.penalty(*factors)
-            rate *= 1.05 if helped else 0.5
+            state.update(rate=state["rate"] * (1.05 if helped else 0.5), objective=objective)
             yield Progress(*factors, loss, undone=not helped)
 
     def _on_triples(
-        self, problem: Problem, factors: Factors, generator: np.random.Generator
+        self, problem: Problem, factors: Factors, seed: int, state: State
     ) -> Iterator[Progress]:
         """An estimated objective cannot tell whether a step has helped.
 
         So by default the rate just decays, and a running mean takes out the sample's noise.
         """
         rank = factors[0].shape[1]
-        users, items = padded(factors[0]), padded(factors[1][:, :rank])
-        offsets = factors[1][:, rank].astype(np.float32)
+        mean: Factors | None = None
+        # A saved generator does not remember how many others it has spawned.
+        seeds = np.random.SeedSequence(seed, n_children_spawned=state.get("spawned", 0))
+        generator = np.random.default_rng(seeds)
+        if state:
+            generator.bit_generator.state = state["generator"].bit_generator.state
+            if not self.learning_rate:
+                mean = factors[0].astype(np.float32), factors[1].astype(np.float32)
+        else:
+            state["latest"] = [factors[0], factors[1][:, :rank], factors[1][:, rank]]
+        users, items = map(padded, state["latest"][:2])
+        offsets = state["latest"][2].astype(np.float32)
+        state.update(generator=generator, latest=[users[:, :rank], items[:, :rank], offsets])
         del factors
 
         def latest() -> Factors:
             return users[:, :rank].copy(), np.column_stack([items[:, :rank], offsets])
 
-        mean: Factors | None = None
-        for step in count():
+        for step in count(state.get("steps", 0)):
             rate = self.learning_rate or _FIRST_TRIPLE_RATE / (1 + step / _STEPS_TO_HALF_RATE)
             update = partial(self.update_triples, users, items, offsets, 2 * problem.reg, rate)
             done = yielded = 0
@@ -114,12 +131,13 @@ class StochasticSolver(Solver):
                 if done - yielded >= self.triples_between_yields and done < problem.n_triples:
                     yielded = done
                     yield Progress(*(mean or latest()), step_done=done / problem.n_triples)
+            state.update(steps=step + 1, spawned=seeds.n_children_spawned)
             if self.learning_rate:
                 yield Progress(*latest())
                 continue
             mean = mean or latest()
             parts = mean[0], mean[1][:, :rank], mean[1][:, rank]
-            pairs = zip(parts, (users[:, :rank], items[:, :rank], offsets), strict=True)
+            pairs = zip(parts, state["latest"], strict=True)
             problem.engine.map_here(partial(_add_to_mean, step / (_MEAN_DEGREE + 1)), pairs)
             yield Progress(*mean)
 

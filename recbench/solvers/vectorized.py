@@ -6,7 +6,7 @@ import numpy as np
 
 from recbench.solvers.linalg import gram, power
 from recbench.solvers.problem import Factors, Problem
-from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.solver import Progress, Solver, State
 
 _STEPS_BETWEEN_RESTARTS = 10
 
@@ -18,23 +18,30 @@ class Vectorized(Solver):
     factor_copies: ClassVar[float] = 9
 
     def steps(
-        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+        self,
+        problem: Problem,
+        user_factors: np.ndarray,
+        item_factors: np.ndarray,
+        seed: int,
+        state: State | None = None,
     ) -> Iterator[Progress]:
-        factors = direction = previous = user_factors, item_factors
+        factors, state = (user_factors, item_factors), {} if state is None else state
         del user_factors, item_factors
-        previous_size = 0.0
-        for step in count():
+        for step in count(state.get("steps", 0)):
             if step % _STEPS_BETWEEN_RESTARTS == 0:
                 factors = direction = previous = problem.rebalanced(*factors)
-                previous_size = 0.0
-                objective = problem.objective(*factors)
+                previous_size, objective = 0.0, problem.objective(*factors)
+            else:
+                direction, previous = state["direction"], state["previous"]
+                previous_size, objective = state["previous_size"], state["objective"]
+            state.clear()  # so that the last step's arrays are freed as they are replaced
             gradient = problem.gradient(*factors)
             scaled = _preconditioned(problem, factors, gradient)
             size = _inner(gradient, scaled)
             # Polak–Ribière, which falls back to steepest descent when it turns negative.
             kept = (size - _inner(gradient, previous)) / previous_size if previous_size else 0.0
             direction = _combine(max(kept, 0.0), direction, -1.0, scaled)
-            previous, previous_size = scaled, size
+            previous = scaled
 
             curvature = problem.loss_curvature(factors, direction)
             curvature[0] += problem.penalty(*direction)
@@ -42,6 +49,8 @@ class Vectorized(Solver):
             length = _lowest_point(change)
             factors = _combine(1.0, factors, length, direction)
             objective += float(change(length))
+            state.update(direction=[*direction], previous=[*previous], previous_size=size)
+            state.update(objective=objective, steps=step + 1)
             yield Progress(*factors, max(objective - problem.penalty(*factors), 0.0))
 
 

@@ -21,6 +21,7 @@ from recbench.predictors.factor import FactorPredictor
 from recbench.solvers.csr import CsrRows
 from recbench.solvers.linalg import power
 from recbench.testing import check_model, sample_training
+from tests.solvers.test_resuming import saved
 from tests.support import generators
 
 
@@ -240,3 +241,18 @@ def test_equal_ratings_are_predicted_exactly(shape):
     train = training(np.full(shape, 3.0), np.ones(shape, bool))
     predictor = BayesianMF(rank=2, steps=100, **EVERY_OPTION).fit(train, Context())
     np.testing.assert_array_equal(predictor.score_users(np.arange(shape[0])), 3)
+
+
+@pytest.mark.parametrize("options", [{}, EVERY_OPTION])
+def test_a_resumed_chain_equals_an_unbroken_one(options):
+    train, model = sample_training(1, 5), BayesianMF(rank=2, steps=25, **options)
+
+    def checkpoints(state):
+        for predictor in model.iterate(train, Context(seed=3, state=state)):
+            yield predictor().score_users(np.arange(9)), saved(state)
+
+    unbroken = list(checkpoints({}))
+    for done in (1, 8, 9, 19):  # the sum of the samples is first cut down at the eighth
+        resumed = checkpoints(unbroken[done - 1][1])
+        for (found, _), (expected, _) in zip(resumed, unbroken[done:], strict=True):
+            np.testing.assert_array_equal(found, expected)

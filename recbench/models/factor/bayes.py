@@ -68,7 +68,7 @@ class BayesianMF(Model):
         return Needs(held=factor_bytes(train, self.rank, copies=2), working=working)
 
     def fit(self, train: Training, context: Context) -> Predictor:
-        return deque(self.iterate(train, context), maxlen=1)[0]()
+        return deque(self.iterate(train, replace(context, state={})), maxlen=1)[0]()
 
     def iterate(self, train: Training, context: Context) -> Iterator[Callable[[], Predictor]]:
         """The mean so far, after each sample that counts. The burn-in has no mean to judge."""
@@ -85,8 +85,21 @@ class BayesianMF(Model):
         if ordinal:
             mean, scale = 0.0, 1.0  # scores stay on the latent scale
 
-        noise, burn_in, scores = 0.5, self.steps // 5, np.zeros(len(rows))
+        noise, burn_in, state = 0.5, self.steps // 5, context.state
         total, squares = SampleSum(_KEPT_RANKS * self.rank, engine), np.zeros(sum(train.shape))
+        samplers: list[Any] = [users, items, ordinal] if ordinal else [users, items]
+        if state:
+            generator.bit_generator.state = state["generator"].bit_generator.state
+            for sampler, saved in zip(samplers, state["samplers"], strict=True):
+                sampler.state = saved
+            parts = tuple(FactorPredictor(0.0, *arrays) for arrays in state["sum"])
+            total = replace(total, parts=parts, count=state["steps"] - burn_in)
+            noise, squares = state["noise"], state["squares"]
+
+        def score_rows() -> np.ndarray:
+            """(p, offset, 1)·(q, 1, offset)."""
+            left = np.insert(users.vectors, self.rank + 1, 1, axis=1)
+            return by_user.products(left, np.insert(items.vectors, self.rank, 1, axis=1))
 
         def mean_of(total: SampleSum, squares: np.ndarray) -> Predictor:
             latent = total.scaled(scale / total.count, mean)
@@ -94,7 +107,9 @@ class BayesianMF(Model):
                 return latent
             return ordinal_predictor(ordinal, latent, squares / total.count, train, engine)
 
-        for step in range(self.steps):
+        scores = score_rows()
+        for step in range(state.get("steps", 0), self.steps):
+            state.clear()  # so that the last sample's arrays are freed as they are replaced
             if ordinal and step:  # the first sample has no scores to go by
                 weights = users.weights[rows.user] * items.weights[rows.item]
                 values = ordinal.sample(scores, noise / np.sqrt(weights))
@@ -102,9 +117,7 @@ class BayesianMF(Model):
                 by_item = replace(by_item, values=values[order])
             users.sample(by_user, items, noise, engine)
             items.sample(by_item, users, noise, engine)
-            # (p, offset, 1)·(q, 1, offset)
-            left = np.insert(users.vectors, self.rank + 1, 1, axis=1)
-            scores = by_user.products(left, np.insert(items.vectors, self.rank, 1, axis=1))
+            scores = score_rows()
             noise = self._sample_noise((values - scores) ** 2, rows, users, items, generator)
             if step < burn_in:
                 continue
@@ -115,6 +128,12 @@ class BayesianMF(Model):
                 noisy = FactorPredictor.of_factors(*(spread[:, None] for spread in spreads))
                 squares = squares + sum(mean_squares(x, train, engine) for x in (drawn, noisy))
             total = total.plus(drawn)
+            state.update(steps=step + 1, generator=generator, noise=noise, squares=squares)
+            state["samplers"] = [sampler.state for sampler in samplers]
+            state["sum"] = [
+                [part.user_offset, part.item_offset, part.user_factors, part.item_factors]
+                for part in total.parts
+            ]
             yield partial(mean_of, total, squares)
 
     def _sampler(

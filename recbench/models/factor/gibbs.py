@@ -42,6 +42,17 @@ class SideSampler:
     def offsets(self) -> np.ndarray:
         return self.vectors[:, -1]
 
+    @property
+    def state(self) -> list[np.ndarray]:
+        """All that changes from one sample to the next."""
+        link = self._link
+        return [self.vectors, self.weights, self._ridges, link.coefficients, link.explained]
+
+    @state.setter
+    def state(self, arrays: list[np.ndarray]) -> None:
+        link = self._link
+        self.vectors, self.weights, self._ridges, link.coefficients, link.explained = arrays
+
     def sample(self, cells: CsrRows, other: "SideSampler", noise: float, engine: Engine) -> None:
         """Draw the vectors, given the other side's and the noise's standard deviation."""
         prior, weights = self._sample_prior(engine), (self.weights / noise**2, other.weights)

@@ -4,6 +4,8 @@ A rating's level is the interval between cutpoints into which (score + noise) / 
 user has a stretch, which is large for one who keeps to few levels.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
@@ -28,6 +30,15 @@ class OrdinalSampler:
         self._low, self._high = edges[level], edges[level + 1]
         self.stretches = np.ones(len(self._counts))
         self._stretch_variance = _TYPICAL_LOG_STRETCH**2
+
+    @property
+    def state(self) -> list[Any]:
+        """All that changes from one sample to the next."""
+        return [self.stretches, self._stretch_variance]
+
+    @state.setter
+    def state(self, values: list[Any]) -> None:
+        self.stretches, self._stretch_variance = values
 
     def sample(self, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Draw each row's score + noise given its level, and the stretches on the way."""
