@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
@@ -83,7 +83,8 @@ class Fitter:
 
     def _iterate(self, watch: Watch) -> Fitted:
         started, status = perf_counter(), "max-steps"
-        for step, predictor in enumerate(self.model.iterate(self.train, self._context), 1):
+        context = replace(self._context, state={})
+        for step, predictor in enumerate(self.model.iterate(self.train, context), 1):
             if watch(step, predictor):
                 status = "early-stop"
                 break
