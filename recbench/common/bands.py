@@ -75,6 +75,22 @@ def is_among(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return map_bands(lambda band: np.isin(band, wanted), numbers)
 
 
+def is_in_sorted(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Which of the values occur in `ascending`."""
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return map_bands(lambda b: ascending.take(ascending.searchsorted(b), mode="clip") == b, values)
+
+
+def run_starts(*columns: np.ndarray) -> np.ndarray:
+    """The first row, and each row that differs from the one before it in some column."""
+    is_start = np.zeros(len(columns[0]), bool)
+    is_start[:1] = True
+    for column in columns:
+        is_start[1:] |= with_next(np.not_equal, column)
+    return positions_of(is_start)
+
+
 def positions_of(mask: np.ndarray) -> np.ndarray:
     """As int32."""
     return joined(np.flatnonzero(mask[s]).astype(np.int32) + s.start for s in spans(len(mask)))

@@ -1,5 +1,7 @@
 """A loaded data set. Users and items are numbered from 0 in id order."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -7,9 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recbench.common.bands import positions_of, take
+from recbench.common.bands import map_bands, positions_of, run_starts, take
+from recbench.common.errors import InputError
 from recbench.common.hashing import digest
 from recbench.data.read_only import ReadOnly, read_only
+from recbench.data.values import ValueRules
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,14 @@ class Rows(ReadOnly):
     def __len__(self) -> int:
         return len(self.user)
 
+    @property
+    def exact_time(self) -> np.ndarray | None:
+        return self.time if self.nanoseconds is None else self.nanoseconds
+
+    def keys(self) -> np.ndarray:
+        """An int64 for each row's pair. They ascend with the rows."""
+        return map_bands(lambda u, i: (u.astype(np.int64) << 32) + i, self.user, self.item)
+
     def take(self, index: np.ndarray) -> "Rows":
         """The rows at the ascending positions `index`."""
         value = take(self.value, index)
@@ -41,6 +53,41 @@ class Rows(ReadOnly):
     def pattern(self, shape: tuple[int, int]) -> sparse.csr_array:
         """Users × items, with float32 ones on these pairs."""
         return sparse.csr_array((np.ones(len(self), np.float32), (self.user, self.item)), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Events(ReadOnly):
+    """A log in which pairs repeat, so that a split by time can put a pair on both sides."""
+
+    rows: Rows  # one per event, with its raw value; sorted by pair and then by time
+    line: np.ndarray  # int32: the event's place in the file, for the order of equal times
+    rules: ValueRules
+
+    def take(self, index: np.ndarray) -> "Events":
+        """The events at the ascending positions `index`, less those that `binarize` rules out."""
+        if self.rules.threshold is not None:
+            rows = self.rows.take(index)
+            index = take(index, positions_of(self.rules.may_pass(rows.keys(), rows.raw)))
+        return Events(self.rows.take(index), take(self.line, index), self.rules)
+
+    def pairs(self) -> Rows:
+        """These events alone, merged, binarised and transformed."""
+        rules = self.rules
+        positions, raw = rules.merge(self.rows.keys(), self.rows.raw)
+        if rules.threshold is not None:
+            kept = positions_of(rules.passes(raw))
+            positions, raw = take(positions, kept), take(raw, kept)
+        if len(outside := rules.outside_transform(raw)):
+            raise InputError(
+                f"on one side of the split a pair has the value {raw[outside[0]]:g}, and "
+                f"{rules.transform} needs values above {rules.floor}; remove such rows, or change "
+                "`transform`"
+            )
+        return replace(self.rows.take(positions), value=rules.transformed(raw), raw=raw)
+
+    def moments(self) -> np.ndarray:
+        """The position of each pair's first event at each of its times."""
+        return run_starts(self.rows.keys(), self.rows.exact_time)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +126,12 @@ class Side(ReadOnly):
         return len(self.ids)
 
     @cached_property
+    def text_bytes(self) -> int:
+        """The memory that the ids and names take, as Python's strings."""
+        texts = [self.ids, self.names, *([self.tags.ids, self.tags.names] if self.tags else [])]
+        return sum(t.nbytes + sum(map(sys.getsizeof, t)) for t in texts if t is not None)
+
+    @cached_property
     def tag_matrix(self) -> sparse.csr_array | None:
         """Binary float32 matrix, a row per user or item and a column per tag."""
         if self.tags is None:
@@ -92,7 +145,7 @@ class Side(ReadOnly):
 
 @dataclass(frozen=True, eq=False)
 class Split(ReadOnly):
-    """Ascending int32 positions in a data set's rows."""
+    """Ascending int32 positions, which `take` of the data set or training set turns into rows."""
 
     name: str
     train: np.ndarray
@@ -102,14 +155,51 @@ class Split(ReadOnly):
     history: np.ndarray | None = None  # of test users who are new: given to the fitted model
     negatives: sparse.csr_array | None = None  # users × items: how often a given file lists each
 
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
+        """The split with `change` applied to the positions of each part."""
+        parts = {name: getattr(self, name) for name in ("train", "test", "validation", "history")}
+        changed: Any = {name: change(part) for name, part in parts.items() if part is not None}
+        return replace(self, **changed)
+
     @cached_property
     def digest(self) -> str:
         more = [part for part in (self.history, self.negatives) if part is not None]
         return digest(self.train, self.test, self.validation, self.cut, *more)
 
 
+class Interactions:
+    """What a data set and a training set share: pairs, and perhaps the events behind them.
+
+    A split's positions count the events where those are kept, and otherwise the pairs.
+    """
+
+    rows: Rows
+    events: Events | None
+    zeros_unrated: bool
+    unrated: float | None
+
+    @property
+    def unrated_code(self) -> float | None:
+        """The raw value that stands for an interaction with no rating."""
+        return 0.0 if self.zeros_unrated else self.unrated
+
+    def take(self, part: np.ndarray) -> Rows:
+        """The pairs of one part of a split. Repeats are merged within that part alone."""
+        return self.rows.take(part) if self.events is None else self.events.take(part).pairs()
+
+    def count(self, part: np.ndarray) -> int:
+        """How many pairs `take` gives."""
+        return len(part if self.events is None else self.take(part))
+
+    def is_rated(self, rows: Rows) -> np.ndarray:
+        """Which of these rows hold a value, to be fitted or to count in errors."""
+        if (code := self.unrated_code) is None:
+            return np.ones(len(rows), bool)
+        return map_bands(lambda raw: raw != code, rows.raw)
+
+
 @dataclass(frozen=True, eq=False)
-class Dataset(ReadOnly):
+class Dataset(ReadOnly, Interactions):
     name: str
     rows: Rows
     users: Side
@@ -122,12 +212,33 @@ class Dataset(ReadOnly):
     zeros_unrated: bool = False  # a raw 0 is an interaction that has no rating
     tag_time_doubt: str = ""  # why its tags cannot be cut at a moment, if they cannot
     preparation: dict[str, Any] = field(default_factory=dict)  # keys of [data] that changed rows
+    unrated: float | None = None  # another raw value that means the same as such a 0
+    events: Events | None = None  # kept for a split by time, if some pair repeats
+    tag_sources: tuple[int, int] = (1, 1)  # how many files hold the users' tags, and the items'
 
     @cached_property
     def digest(self) -> str:
-        """Equal on every machine, so it leaves out logarithms: their last bit varies by CPU."""
-        time = self.rows.time if self.rows.nanoseconds is None else self.rows.nanoseconds
-        rows = self.rows.user, self.rows.item, self.rows.raw, time
-        settings = [self.transform, self.implicit, self.keep_all_tags]
+        """Equal on every machine, so it leaves out logarithms: their last bit varies by CPU.
+
+        It leaves out names too, which no built-in model reads.
+        """
+        rows = self.rows if self.events is None else self.events.rows
+        settings: list[Any] = [self.transform, self.implicit, self.keep_all_tags]
         settings += ["zeros unrated"] * self.zeros_unrated
-        return digest(rows, self.users, self.items, settings)
+        settings += [self.unrated] * (self.unrated is not None)
+        settings += [] if self.events is None else [self.events.rules]
+        sides = map(_without_names, (self.users, self.items), self.tag_sources)
+        return digest((rows.user, rows.item, rows.raw, rows.exact_time), *sides, settings)
+
+    @cached_property
+    def names_digest(self) -> str:
+        """Of the names of items and tags, which a plug-in may read."""
+        return digest([(s.names, s.tags and s.tags.names) for s in (self.users, self.items)])
+
+
+def _without_names(side: Side, tag_sources: int) -> Side:
+    """The side as it is loaded when no file gives names."""
+    if (tags := side.tags) is not None:
+        own_ids = [text.partition(":")[2] for text in tags.ids] if tag_sources > 1 else tags.ids
+        tags = replace(tags, names=np.array(own_ids, object))
+    return replace(side, names=None, tags=tags)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recbench.common.bands import is_among, map_bands, occurrences, positions_of, sums_by, take
+from recbench.common.bands import distinct, is_among, occurrences, positions_of, sums_by, take
 from recbench.common.errors import InputError
-from recbench.data.pairs import Pairs
+from recbench.data.event_table import EventTable
 from recbench.data.spec import Core, DataSpec, Subsample
 
 
-def apply_filters(pairs: Pairs, spec: DataSpec, shape: tuple[int, int]) -> list[str]:
+def apply_filters(pairs: EventTable, spec: DataSpec, shape: tuple[int, int]) -> list[str]:
     """Narrow `pairs` by `binarize`, `k_core` and `subsample`, and say what each left out."""
     notes = []
 
@@ -18,10 +18,8 @@ def apply_filters(pairs: Pairs, spec: DataSpec, shape: tuple[int, int]) -> list[
         notes.append(f"{key}: {len(pairs) - len(rows):,} rows left out, {why}")
         pairs.keep(rows)
 
-    if not isinstance(least := spec.binarize, bool):
-        unrated = spec.zeros == "unrated"
-        mask = map_bands(lambda value: (value >= least) | ((value == 0) & unrated), pairs.value)
-        keep(mask, "binarize", f"below {least:g}")
+    if (rules := spec.value_rules).threshold is not None:
+        keep(rules.passes(pairs.value), "binarize", f"below {rules.threshold:g}")
     if core := spec.k_core:
         why = f"outside the core of users with {core.users} ratings and items with {core.items}"
         keep(k_core(*pairs.users_and_items(shape[1]), shape, core), "k_core", why)
@@ -29,6 +27,19 @@ def apply_filters(pairs: Pairs, spec: DataSpec, shape: tuple[int, int]) -> list[
         why = f"outside a sample of up to {size.users:,} users and {size.items:,} items"
         keep(subsample(*pairs.users_and_items(shape[1]), shape, size), "subsample", why)
     return notes
+
+
+def filter_events(events: EventTable, pairs: EventTable, spec: DataSpec, n_items: int) -> None:
+    """Narrow `events` to the users and items of the filtered `pairs`.
+
+    `binarize` judges each side of a split by itself, so only pairs that no side can keep go here.
+    """
+    if (rules := spec.value_rules).threshold is not None:
+        events.keep(positions_of(rules.may_pass(events.key, events.value)))
+    if spec.k_core or spec.subsample:
+        users, items = map(distinct, pairs.users_and_items(n_items))
+        user, item = events.users_and_items(n_items)
+        events.keep(positions_of(is_among(user, users) & is_among(item, items)))
 
 
 def k_core(user: np.ndarray, item: np.ndarray, shape: tuple[int, int], core: Core) -> np.ndarray:

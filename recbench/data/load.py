@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from recbench import registry
 from recbench.common import limits
-from recbench.common.bands import is_ascending, map_bands, occurrences, take
+from recbench.common.bands import bands, count_where, is_ascending, occurrences, take
 from recbench.common.errors import InputError
-from recbench.data.dataset import Dataset, Rows, Split
-from recbench.data.filters import apply_filters
+from recbench.data.dataset import Dataset, Events, Rows, Split
+from recbench.data.event_table import EventTable, Numbering
+from recbench.data.filters import apply_filters, filter_events
 from recbench.data.ids import positions_in, sorted_ids
 from recbench.data.negative_files import with_negatives
 from recbench.data.rating_files import read_rating_files
@@ -22,9 +23,12 @@ from recbench.data.side import SideData
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
 from recbench.data.splits.folds import rows_of
 from recbench.data.summary import summarise
-from recbench.data.values import values_of
+from recbench.data.values import ValueRules
 
-_PREPARATION = ("duplicates", "zeros", "binarize", "k_core", "subsample", "include_unrated")
+_PREPARATION = (
+    *("duplicates", "zeros", "unrated", "binarize"),
+    *("k_core", "subsample", "include_unrated"),
+)
 
 
 def load_dataset(
@@ -34,6 +38,7 @@ def load_dataset(
     data_dir: Path | None,
     folds: Sequence[FoldSpec] = (),
     overlap: Overlap = "error",
+    events: bool = False,
     memory: int | None = None,
     workers: int = 1,
     progress: Callable[[str], None] = lambda text: None,
@@ -42,7 +47,8 @@ def load_dataset(
 
     The steps are: merge repeated pairs, binarise, k-core, subsample, transform, add side data.
     With `folds`, the rows are the union of their files. Paths are relative to `base`; named data
-    sets are looked for in `data_dir`, and downloaded if it is None.
+    sets are looked for in `data_dir`, and downloaded if it is None. With `events`, a log in which
+    pairs repeat is kept beside its pairs, for a split by time to divide.
     """
     if folds and spec.ratings is not None:
         raise InputError("[data]: given folds hold all the ratings, so leave `ratings` out")
@@ -56,7 +62,7 @@ def load_dataset(
     elif spec.ratings is None and not official:
         raise InputError('[data] needs `ratings = "FILE"`, or a `name` such as "lastfm"')
     reader = Reader(Path(base), memory, workers, progress)
-    dataset = _load(spec, list(folds or official), overlap, reader)
+    dataset = _load(spec, list(folds or official), overlap, reader, events)
     pa.default_memory_pool().release_unused()
     for split in dataset.folds if folds else ():
         if empty := _empty_part(split):
@@ -77,27 +83,36 @@ def _resolve_name(spec: DataSpec, data_dir: Path | None) -> tuple[DataSpec, Sequ
     return spec.with_defaults(), folds
 
 
-def _load(spec: DataSpec, folds: list[FoldSpec], overlap: Overlap, reader: Reader) -> Dataset:
-    files = read_rating_files(spec, folds, overlap, reader)
-    pairs, numbering, in_row_order = files.pairs, files.numbering, files.in_row_order
+def _load(
+    spec: DataSpec, folds: list[FoldSpec], overlap: Overlap, reader: Reader, keep_events: bool
+) -> Dataset:
+    files = read_rating_files(spec, folds, overlap, reader, keep_events)
+    table, numbering, in_row_order = files.pairs, files.numbering, files.in_row_order
     reader.progress("filtering and numbering the ratings")
-    notes = files.notes + apply_filters(pairs, spec, (len(numbering.users), len(numbering.items)))
-    values = values_of(pairs, spec, files.has_values, numbering)
+    notes = files.notes + apply_filters(table, spec, (len(numbering.users), len(numbering.items)))
+    if files.events is not None:
+        filter_events(files.events, table, spec, len(numbering.items))
+    rules = _settled_rules(spec.value_rules, table, files.events, numbering)
+    splits = [
+        Split(name, **{part: rows_of(keys, table.key) for part, keys in fold.items()})  # type: ignore[arg-type]
+        for name, fold in files.folds.items()
+    ]
+    if has_events := files.events is not None:
+        table, splits = files.events or table, []
 
     side_data = SideData(spec, {"user": numbering.users, "item": numbering.items})
     side_data.read(reader)
-    user, item = pairs.users_and_items(len(numbering.items))
+    user, item = table.users_and_items(len(numbering.items))
     user, user_ids = _renumber(user, "user", side_data)
     item, item_ids = _renumber(item, "item", side_data)
-    time = None if pairs.time is None else in_seconds(pairs.time)
-    nanoseconds = None if time is pairs.time else pairs.time
-    rows = Rows(user, item, values.value, pairs.value, time, nanoseconds)
-    splits = [
-        Split(name, **{part: rows_of(keys, pairs.key) for part, keys in fold.items()})  # type: ignore[arg-type]
-        for name, fold in files.folds.items()
-    ]
-    del files, pairs
-    rows, splits = _in_id_order(rows, splits)
+    time = None if table.time is None else in_seconds(table.time)
+    nanoseconds = None if time is table.time else table.time
+    value = table.value if has_events else rules.transformed(table.value)
+    rows = Rows(user, item, value, table.value, time, nanoseconds)
+    events = Events(rows, table.origin, rules) if has_events else None
+    del files, table
+    rows, events, splits = _in_id_order(rows, events, splits)
+    rows = rows if events is None else events.pairs()
     settings = spec.model_dump(mode="json", include=set(_PREPARATION), exclude_defaults=True)
     first = spec.ratings or folds[0].train
     dataset = Dataset(
@@ -105,20 +120,46 @@ def _load(spec: DataSpec, folds: list[FoldSpec], overlap: Overlap, reader: Reade
         rows=rows,
         users=side_data.side("user", user_ids, item_ids),
         items=side_data.side("item", item_ids, user_ids),
-        transform=values.transform,
-        implicit=values.implicit,
+        transform=rules.transform,
+        implicit=rules.implicit,
         keep_all_tags=spec.tag_rows == "all",
         folds=tuple(splits),
-        zeros_unrated=values.zeros_unrated,
+        zeros_unrated=rules.unrated == 0,
+        unrated=rules.unrated or None,
+        events=events,
+        tag_sources=(len(spec.tag_files("user")), len(spec.tag_files("item"))),
         tag_time_doubt=side_data.time_doubt(rows.time, in_row_order),
         preparation={key: settings[key] for key in _PREPARATION if key in settings},
     )
-    for number, (fold, split) in enumerate(zip(folds, dataset.folds, strict=True)):
+    for number, (fold, split) in enumerate(zip(folds, dataset.folds, strict=False)):
         if fold.negatives is not None and not _empty_part(split):
             splits[number], said = with_negatives(split, fold.negatives, dataset, numbering, reader)
             notes += said
     notes += [summarise(dataset, spec), *side_data.notes]
     return replace(dataset, folds=tuple(splits), notes=tuple(notes))
+
+
+def _settled_rules(
+    rules: ValueRules, pairs: EventTable, events: EventTable | None, numbering: Numbering
+) -> ValueRules:
+    """The rules once the values are known. Data whose ratings are all equal is implicit."""
+    values = (events or pairs).value
+    if events is None and not count_where(rules.is_unrated, values):
+        rules = replace(rules, unrated=None)
+    rated = (band[~rules.is_unrated(band)] for band in bands(values))
+    varies = len({end for band in rated if len(band) for end in (band.min(), band.max())}) > 1
+    # Totals that are equal over the whole log still differ between the sides of a split.
+    if rules.implicit or not (varies or (events and rules.duplicates == "sum")):
+        return replace(rules, implicit=True, transform="none")
+    if len(outside := rules.outside_transform(pairs.value)):
+        row = outside[pairs.origin[outside].argmin()]
+        fix = '"log1p"' if pairs.value[outside].min() > -1 else '"none"'
+        raise InputError(
+            f"{numbering.where(pairs.origin[row])}: {rules.transform} needs values above "
+            f"{rules.floor}, not {pairs.value[row]:g}; remove such rows ({len(outside):,}) or use "
+            f"`transform = {fix}`"
+        )
+    return rules
 
 
 def _renumber(numbers: np.ndarray, role: str, side_data: SideData) -> tuple[np.ndarray, pa.Array]:
@@ -129,23 +170,17 @@ def _renumber(numbers: np.ndarray, role: str, side_data: SideData) -> tuple[np.n
     return take(positions_in(ids, rated), numbers), ids
 
 
-def _in_id_order(rows: Rows, splits: list[Split]) -> tuple[Rows, list[Split]]:
-    """Gaining or losing one id that is no integer changes the order of all the others."""
-    key = map_bands(lambda user, item: (user.astype(np.int64) << 32) + item, rows.user, rows.item)
-    if is_ascending(key):
-        return rows, splits
-    order = np.argsort(key).astype(np.int32)
-    moved = np.empty_like(order)
-    moved[order] = np.arange(len(order), dtype=np.int32)
-    return rows.take(order), [
-        Split(
-            split.name,
-            np.sort(moved[split.train]),
-            np.sort(moved[split.test]),
-            None if split.validation is None else np.sort(moved[split.validation]),
-        )
-        for split in splits
-    ]
+def _in_id_order(
+    rows: Rows, events: Events | None, splits: list[Split]
+) -> tuple[Rows, Events | None, list[Split]]:
+    """Sorted again, since gaining or losing one id that is no integer reorders all the others."""
+    if is_ascending(key := rows.keys()):
+        return rows, events, splits
+    order = np.argsort(key, kind="stable").astype(np.int32)
+    moved = np.argsort(order).astype(np.int32)
+    splits = [split.mapped(lambda part: np.sort(moved[part])) for split in splits]
+    rows = rows.take(order)
+    return rows, events and replace(events, rows=rows, line=events.line[order]), splits
 
 
 def _empty_part(split: Split) -> str | None:

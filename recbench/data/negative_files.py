@@ -8,9 +8,9 @@ from scipy import sparse
 
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Split
+from recbench.data.event_table import Numbering
 from recbench.data.file_spec import FileSpec
 from recbench.data.ids import examples, positions_in
-from recbench.data.pairs import Numbering
 from recbench.data.readers.columns import ask_for_columns, choose_columns
 from recbench.data.readers.tables import Reader
 

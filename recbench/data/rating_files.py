@@ -1,56 +1,65 @@
-"""All the files that hold a study's ratings, as one set of pairs."""
+"""All the files that hold a study's ratings, as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from recbench.common import limits
-from recbench.common.bands import cast
+from recbench.common.bands import cast, map_bands
 from recbench.common.errors import InputError
+from recbench.data.event_table import EventTable, Numbering
 from recbench.data.ids import oddities, sorted_ids
-from recbench.data.pairs import Numbering, Pairs, sorted_pairs, without_repeats
 from recbench.data.readers.ratings import RatingsTable, read_ratings
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
-from recbench.data.splits.folds import check_ids_match, fold_names, keep_apart, union
-from recbench.data.values import check_zeros_are_values
+from recbench.data.splits.folds import check_ids_match, fold_names, keep_apart
+from recbench.data.values import ValueRules, check_no_unrated_code, check_zeros_are_values
 
 Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
+
+_CHOOSE_A_RULE = 'remove one, or set `duplicates` under [data] to "first", "last", "mean" or "sum"'
 
 
 @dataclass(frozen=True)
 class RatingFiles:
-    pairs: Pairs
+    pairs: EventTable
+    events: EventTable | None  # if they were asked for, have times, and some pair repeats
     folds: dict[str, dict[str, np.ndarray]]  # by name, then by part: the keys of its pairs
     numbering: Numbering
-    has_values: bool
     in_row_order: bool  # the times are the rows' positions
     notes: list[str]
 
 
 def read_rating_files(
-    spec: DataSpec, folds: Sequence[FoldSpec], overlap: Overlap, reader: Reader
+    spec: DataSpec, folds: Sequence[FoldSpec], overlap: Overlap, reader: Reader, keep_events: bool
 ) -> RatingFiles:
     files = {(-1, "ratings"): spec.ratings} if spec.ratings is not None else {}
     files |= {(n, part): file for n, fold in enumerate(folds) for part, file in fold.files.items()}
     tables = {place: read_ratings(reader, file, place[1]) for place, file in files.items()}
-    has_values = _check_tables(tables, spec)
-    numbering = _numbering(list(tables.values()))
+    _check_tables(tables, spec)
+    numbering, rules = _numbering(list(tables.values())), spec.value_rules
     pa.default_memory_pool().release_unused()
 
-    parts, notes = {}, []
+    parts, logs, notes = {}, [], []
     for (place, table), offset in zip(tables.items(), numbering.offsets, strict=True):
         reader.progress(f"sorting {table.source.label}")
-        pairs = sorted_pairs(table, numbering, offset)
+        parts[place] = log = EventTable.of(table, numbering, offset)
         if files[place].row_order:
-            pairs.time = cast(pairs.origin, np.float64)
-        pairs = without_repeats(pairs, spec.duplicates, spec.zeros == "unrated", numbering)
-        parts[place] = pairs
-        if repeats := len(table.user) - len(pairs):
+            log.time = cast(log.origin, np.float64)
+        if rules.unrated and spec.zeros == "unrated":  # two codes become one
+            log.value = map_bands(lambda band: np.where(band, band, rules.unrated), log.value)
+        if log.has_repeats():
+            if spec.duplicates == "error":
+                log.check_repeats_agree(numbering, rules, _CHOOSE_A_RULE)
+            log.sort_repeats(rules)
+            parts[place] = log.merged(rules)
             how = "the same value" if spec.duplicates == "error" else f"kept: {spec.duplicates}"
+            repeats = len(log) - len(parts[place])
             table.notes.append(f"{repeats:,} rows merged into another of their pair ({how})")
+        if keep_events and place[0] == min(files)[0]:  # the ratings, or else the first fold
+            logs.append(replace(log))
         if place[0] < 0 or spec.ratings is None:
             notes += table.notes
     if folds and spec.ratings is not None:
@@ -62,13 +71,20 @@ def read_rating_files(
         own = {part: pairs for (fold, part), pairs in parts.items() if fold == number}
         notes += [f"fold {name!r}: {note}" for note in keep_apart(own, overlap, numbering)]
         fold_keys[name] = {part: pairs.key for part, pairs in own.items()}
-    pairs = union(list(parts.values()), numbering)
+    pairs = EventTable.union(list(parts.values()))
+    if len(parts) > 1:
+        pairs.check_repeats_agree(numbering, ValueRules(), "all folds must agree on a pair's value")
+        pairs = pairs.merged(ValueRules())
+    events = None
+    if pairs.time is not None and sum(map(len, logs)) > len(pairs):
+        events = EventTable.union(logs)
+        if len(logs) > 1:
+            events.sort_repeats(rules)
     in_row_order = any(file.row_order for file in files.values())
-    return RatingFiles(pairs, fold_keys, numbering, has_values, in_row_order, notes)
+    return RatingFiles(pairs, events, fold_keys, numbering, in_row_order, notes)
 
 
-def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> bool:
-    """Whether the tables have values. They must all agree on that."""
+def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> None:
     first = next(iter(tables.values()))
     has_values = first.value is not None
     for (fold, part), table in tables.items():
@@ -80,10 +96,17 @@ def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> bool:
             )
         if part in ("test", "validation"):
             table.notes += check_ids_match(tables[fold, "train"], table)
-    if has_values and spec.zeros is None:
-        columns = [table.value for table in tables.values() if table.value is not None]
-        check_zeros_are_values(columns, first.source.label if len(tables) == 1 else "the folds")
-    return has_values
+    if spec.transform != "none" and not (has_values or spec.duplicates == "sum"):
+        raise InputError(
+            f"{first.source.label} has no value column for `transform` to work on; "
+            'leave it out, or count repeated pairs with `duplicates = "sum"`'
+        )
+    columns = [table.value for table in tables.values() if table.value is not None]
+    label = first.source.label if len(tables) == 1 else "the folds"
+    if columns and spec.zeros is None:
+        check_zeros_are_values(columns, label)
+    if columns and spec.unrated is None:
+        check_no_unrated_code(columns, label)
 
 
 def _numbering(tables: list[RatingsTable]) -> Numbering:

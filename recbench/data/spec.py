@@ -15,8 +15,8 @@ from pydantic import (
 
 from recbench.common.parameters import Parameters
 from recbench.data.file_spec import FileSpec, LinksSpec, RatingsSpec, TagSources, TagsSpec
+from recbench.data.values import Duplicates, ValueRules
 
-Duplicates = Literal["error", "first", "last", "mean", "sum"]
 Overlap = Literal["error", "drop"]
 _SIDE_KEYS = (
     *("user_links", "item_links", "user_tags", "item_tags"),
@@ -73,6 +73,8 @@ class DataSpec(Parameters):
     """Applied to the values last."""
     zeros: Literal["value", "unrated"] | None = None
     """Whether 0 is a rating or stands for none. Required where a quarter of the values are 0."""
+    unrated: StrictBool | FiniteFloat | None = None
+    """Another value that stands for no rating, such as -1; false if there is none."""
     duplicates: Duplicates = "error"
     """What becomes of a pair with several values."""
     binarize: StrictBool | FiniteFloat = False
@@ -124,6 +126,10 @@ class DataSpec(Parameters):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        if self.unrated is True:
+            raise ValueError("`unrated` is the value that stands for no rating, or false")
+        if self.unrated is not False and self.unrated == 0:
+            raise ValueError('for 0, say `zeros = "unrated"` in place of `unrated`')
         if self.options and self.name is None:
             raise ValueError("`options` belongs to a named data set; add `name` or remove it")
         if self.binarize is not False and self.transform != "none":
@@ -133,6 +139,14 @@ class DataSpec(Parameters):
         if any(tags.by is not None for tags in self.tag_files("user")):
             raise ValueError("`by` names who tagged an item, so it belongs to `item_tags` only")
         return self
+
+    @property
+    def value_rules(self) -> ValueRules:
+        """Before the values are seen, which may yet show that the data is implicit."""
+        unrated = self.unrated or (0.0 if self.zeros == "unrated" else None)
+        threshold = None if isinstance(self.binarize, bool) else self.binarize
+        implicit = self.binarize is not False
+        return ValueRules(self.duplicates, unrated, threshold, implicit, self.transform)
 
     def tag_files(self, role: str) -> list[TagsSpec]:
         sources = getattr(self, f"{role}_tags", None) or []

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recbench.common.bands import bands, cast, filled, map_bands, occurrences, stored
+from recbench.common.bands import bands, filled, is_in_sorted, map_bands, occurrences, stored
 from recbench.common.errors import InputError
-from recbench.data.dataset import Dataset, Rows, Side, Split
+from recbench.data.dataset import Dataset, Events, Interactions, Rows, Side, Split
 from recbench.data.read_only import ReadOnly, read_only
 
 
 @dataclass(frozen=True, eq=False)
-class Training(ReadOnly):
+class Training(ReadOnly, Interactions):
     """Training rows and side data. `users` and `items` also hold those with no training row."""
 
     rows: Rows
@@ -23,6 +23,8 @@ class Training(ReadOnly):
     keep_all_tags: bool = False
     split: str = ""  # the name of the split that these rows train
     zeros_unrated: bool = False  # a raw 0 is an interaction that has no rating
+    unrated: float | None = None  # another raw value that means the same
+    events: Events | None = None  # those behind `rows`, if the data set keeps its events
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,15 +58,27 @@ class Training(ReadOnly):
         ones = filled(len(self.rows), np.float32(1))
         return sparse.csr_array((ones, stored(turned.indices), turned.indptr), turned.shape)
 
-    def is_positive(self, rows: Rows) -> np.ndarray:
-        """Which of these training or held-out rows show that the user wants the item."""
+    def is_positive(self, rows: Rows, at_least: float | None = None) -> np.ndarray:
+        """Which of these training or held-out rows show that the user wants the item.
+
+        With `at_least`, those whose raw value reaches it. An unrated row then counts as 0.
+        """
+        code = self.unrated_code
+        if at_least is not None:
+            return map_bands(lambda raw: raw * (raw != (code or 0)) >= at_least, rows.raw)
         if not has_positive(self.rows.raw):  # then no held-out value is: see `SplitKind.make`
             return np.ones(len(rows), bool)
-        return map_bands(lambda raw: raw >= 0 if self.zeros_unrated else raw > 0, rows.raw)
+        if code is None:
+            return map_bands(lambda raw: raw > 0, rows.raw)
+        return map_bands(lambda raw: (raw > 0) | (raw == code), rows.raw)
 
-    def is_rated(self, rows: Rows) -> np.ndarray:
-        """Which of them hold a value, to be fitted or to count in errors."""
-        return cast(rows.raw, bool) if self.zeros_unrated else np.ones(len(rows), bool)
+    def is_new(self, rows: Rows, *also_seen: Rows | None) -> np.ndarray:
+        """Which of these held-out rows repeat no pair of training or of `also_seen`."""
+        is_new = np.ones(len(rows), bool)
+        for seen in () if self.events is None else (self.rows, *also_seen):
+            if seen is not None:
+                is_new &= ~is_in_sorted(rows.keys(), seen.keys())
+        return is_new
 
     def for_model(self, *, rates: bool) -> "Training":
         """What one fit gets: the rated rows, or the positive ones if it can only rank.
@@ -79,7 +93,8 @@ class Training(ReadOnly):
                 "to fit; change [split] or use more data"
             )
         rows = replace(self.rows.where(keep))
-        return replace(self, rows=rows, users=_fresh(self.users), items=_fresh(self.items))
+        users, items = _copy_of(self.users), _copy_of(self.items)
+        return replace(self, rows=rows, users=users, items=items, events=None)
 
 
 def has_positive(raw: np.ndarray) -> bool:
@@ -88,20 +103,25 @@ def has_positive(raw: np.ndarray) -> bool:
 
 def training_of(source: Dataset | Training, split: Split) -> Training:
     """The training side of a split of a data set, or of an inner split of training rows."""
-    users, items = source.users, source.items
-    if (users.tags or items.tags) and not source.keep_all_tags:
-        parts = split.test, split.validation, split.history
-        held_out = np.concatenate([part for part in parts if part is not None])
-        user, item = source.rows.user[held_out], source.rows.item[held_out]
-        users = _without_leaks(users, user, item, split.cut)
-        items = _without_leaks(items, item, user, split.cut)
-    rows = source.rows.take(split.train)
-    return Training(
-        rows, users, items, source.implicit, source.keep_all_tags, split.name, source.zeros_unrated
-    )
+    events = None if source.events is None else source.events.take(split.train)
+    rows = source.rows.take(split.train) if events is None else events.pairs()
+    train = Training(
+        rows, source.users, source.items, source.implicit, source.keep_all_tags, split.name,
+        source.zeros_unrated, source.unrated, events,
+    )  # fmt: skip
+    if source.keep_all_tags or not (source.users.tags or source.items.tags):
+        return train
+    parts = split.test, split.validation, split.history
+    log = source.rows if source.events is None else source.events.rows
+    held_out = log.take(np.concatenate([part for part in parts if part is not None]))
+    if events is not None:  # a tag on a pair with an earlier event gives nothing away
+        held_out = held_out.where(~is_in_sorted(held_out.keys(), events.rows.keys()))
+    users = _without_leaks(source.users, held_out.user, held_out.item, split.cut)
+    items = _without_leaks(source.items, held_out.item, held_out.user, split.cut)
+    return replace(train, users=users, items=items)
 
 
-def _fresh(side: Side) -> Side:
+def _copy_of(side: Side) -> Side:
     return replace(side, tags=None if side.tags is None else replace(side.tags))
 
 

@@ -1,74 +1,117 @@
-"""What the values mean: ratings, unrated zeros or implicit feedback, and their transform."""
+"""From the values of events to those of pairs: merging repeats, `binarize` and `transform`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from recbench.common.bands import (
-    bands,
-    cast,
-    count_where,
-    extremes,
-    filled,
-    map_bands,
-    positions_of,
-    take,
-)
+from recbench.common.bands import bands, count_where, filled, map_bands, run_starts, whole_runs
 from recbench.common.errors import InputError
-from recbench.data.pairs import Numbering, Pairs
-from recbench.data.spec import DataSpec
+from recbench.common.on_disk import joined, joined_columns
+
+Duplicates = Literal["error", "first", "last", "mean", "sum"]
 
 
 @dataclass(frozen=True)
-class Values:
-    value: np.ndarray  # what models fit
-    implicit: bool
-    zeros_unrated: bool
-    transform: str
+class ValueRules:
+    """The keys of `[data]` that give a pair its value.
+
+    Methods that take `key` expect events sorted by it and then by time. It numbers the pairs.
+    """
+
+    duplicates: Duplicates = "error"
+    unrated: float | None = None  # the value that stands for an interaction with no rating
+    threshold: float | None = None  # of `binarize`
+    implicit: bool = False
+    transform: str = "none"
+
+    def is_unrated(self, raw: np.ndarray) -> np.ndarray:
+        return np.zeros(len(raw), bool) if self.unrated is None else raw == self.unrated
+
+    def merge(self, key: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each pair, the position of the event whose time it takes, and its value."""
+
+        def of_band(span: slice) -> list[np.ndarray]:
+            events = np.arange(span.start, span.stop, dtype=np.int32)
+            if self.unrated is not None:  # such a row neither outdates a rating nor lowers a mean
+                rated = raw[span] != self.unrated
+                events = events[rated | ~np.isin(key[span], key[span][rated])]
+            pair, values = key[events], raw[events]
+            starts = run_starts(pair)
+            sizes = np.diff(starts, append=len(events))
+            chosen = starts if self.duplicates in ("error", "first") else starts + sizes - 1
+            merged = values[chosen]
+            if self.duplicates in ("mean", "sum"):
+                # Adding in order of size gives the same total whatever the file's order.
+                totals = np.add.reduceat(values[np.lexsort((values, pair))], starts)
+                totals = totals if self.duplicates == "sum" else totals / sizes
+                merged = np.where(self.is_unrated(merged), merged, totals)
+            return [events[chosen], merged]
+
+        positions, values = joined_columns(map(of_band, whole_runs(key)))
+        return positions, values
+
+    def passes(self, raw: np.ndarray) -> np.ndarray:
+        """Which pairs `binarize` keeps."""
+        return map_bands(lambda band: (band >= self.threshold) | self.is_unrated(band), raw)
+
+    def may_pass(self, key: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """Which events belong to a pair that `binarize` could keep on some side of a split."""
+
+        def of_band(span: slice) -> np.ndarray:
+            starts = run_starts(key[span])
+            kept = np.logical_or.reduceat(self.passes(raw[span]), starts)
+            if self.duplicates == "sum":
+                kept |= np.add.reduceat(raw[span].clip(min=0), starts) >= self.threshold
+            return np.repeat(kept, np.diff(starts, append=span.stop - span.start))
+
+        return joined(map(of_band, whole_runs(key)))
+
+    def outside_transform(self, raw: np.ndarray) -> np.ndarray:
+        """The positions of the values that have no logarithm."""
+        if self.transform == "none":
+            return np.empty(0, np.int64)
+        return np.flatnonzero((raw <= self.floor) & ~self.is_unrated(raw))
+
+    @property
+    def floor(self) -> int:
+        return 0 if self.transform == "log" else -1
+
+    def transformed(self, raw: np.ndarray) -> np.ndarray:
+        """What models fit. An unrated row is left as it is."""
+        if self.implicit:
+            return filled(len(raw), np.float64(1))
+        if self.transform == "none":
+            return raw
+        log = np.log if self.transform == "log" else np.log1p
+        return map_bands(lambda b: log(b, out=b.copy(), where=~self.is_unrated(b)), raw)
 
 
 def check_zeros_are_values(columns: Sequence[np.ndarray], label: str) -> None:
     """Stop where 0 is so common on a scale of ratings that it may mean "unrated"."""
     share = sum(count_where(np.logical_not, column) for column in columns) / sum(map(len, columns))
-    some_values = (v for column in columns for band in bands(column) for v in np.unique(band)[:4])
-    if share > 0.25 and len(set(some_values)) >= 4:
+    if share > 0.25 and len(_lowest_values(columns, 4)) == 4:
         raise InputError(
             f"{label}: {share:.0%} of the values are 0, which may stand for no rating; say "
             '`zeros = "unrated"` under [data] if it does, or `zeros = "value"` if 0 is a rating'
         )
 
 
-def values_of(pairs: Pairs, spec: DataSpec, has_values: bool, numbering: Numbering) -> Values:
-    if spec.transform != "none" and not (has_values or spec.duplicates == "sum"):
+def check_no_unrated_code(columns: Sequence[np.ndarray], label: str) -> None:
+    """Stop where one negative value lies below four or more positive ones."""
+    if not any(band.min() < 0 for column in columns for band in bands(column)):
+        return
+    lowest = _lowest_values(columns, 6)
+    if np.count_nonzero(lowest < 0) == 1 and np.count_nonzero(lowest > 0) >= 4:
+        code = f"{lowest[0]:.12g}"
         raise InputError(
-            f"{numbering.sources[0].label} has no value column for `transform` to work on; "
-            'leave it out, or count repeated pairs with `duplicates = "sum"`'
+            f"{label}: {code} is the only negative value, so it may stand for no rating; say "
+            f"`unrated = {code}` under [data] if it does, or `unrated = false` if it is a rating"
         )
-    zeros_unrated = spec.zeros == "unrated" and not pairs.value.all()
-    ratings, origin = pairs.value, pairs.origin
-    if zeros_unrated:
-        rated = positions_of(cast(ratings, bool))
-        ratings, origin = take(ratings, rated), take(origin, rated)
-    if spec.binarize is not False or not len(ratings) or not np.ptp(extremes(ratings)):
-        return Values(filled(len(pairs), np.float64(1)), True, zeros_unrated, "none")
-    if spec.transform == "none":
-        return Values(pairs.value, False, zeros_unrated, "none")
-    _check_domain(ratings, origin, spec.transform, numbering)
-    log = np.log if spec.transform == "log" else np.log1p
-    value = map_bands(lambda raw: log(raw, out=np.zeros(len(raw)), where=raw != 0), pairs.value)
-    return Values(value, False, zeros_unrated, spec.transform)
 
 
-def _check_domain(
-    ratings: np.ndarray, origin: np.ndarray, transform: str, numbering: Numbering
-) -> None:
-    floor = 0 if transform == "log" else -1
-    bad = np.flatnonzero(ratings <= floor)
-    if len(bad):
-        row = bad[origin[bad].argmin()]
-        fix = '"log1p"' if transform == "log" and ratings.min() > -1 else '"none"'
-        raise InputError(
-            f"{numbering.where(origin[row])}: {transform} needs values above {floor}, not "
-            f"{ratings[row]:g}; remove such rows ({len(bad):,}) or use `transform = {fix}`"
-        )
+def _lowest_values(columns: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """The `count` lowest distinct values."""
+    lowest = [np.unique(band)[:count].copy() for column in columns for band in bands(column)]
+    return np.unique(np.concatenate(lowest))[:count]

@@ -19,7 +19,9 @@ def write(tmp_path):
 
 @pytest.fixture
 def load(tmp_path):
-    def load(ratings=None, *, folds=(), overlap="error", data_dir=None, memory=None, **keys):
+    def load(
+        ratings=None, *, folds=(), overlap="error", data_dir=None, memory=None, events=False, **keys
+    ):
         keys |= {} if ratings is None else {"ratings": ratings}
         return load_dataset(
             DataSpec.parse(keys, "[data]"),
@@ -27,6 +29,7 @@ def load(tmp_path):
             data_dir=data_dir,
             folds=[FoldSpec.parse(fold, "fold") for fold in folds],
             overlap=overlap,
+            events=events,
             memory=memory,
         )
 
@@ -38,7 +41,7 @@ def triples():
     """A data set's rows as (user id, item id, value before any transform)."""
 
     def triples(data, index=None):
-        rows = data.rows if index is None else data.rows.take(index)
+        rows = data.rows if index is None else data.take(index)
         ids = data.users.ids[rows.user], data.items.ids[rows.item]
         return list(zip(*ids, rows.raw.tolist(), strict=True))
 

@@ -12,7 +12,9 @@ from recbench.data.spec import DataSpec
 from recbench.study.file.source import find_study
 
 ROWS = st.lists(
-    st.tuples(st.integers(0, 11), st.integers(0, 11), st.integers(-2, 5)), min_size=1, max_size=90
+    st.tuples(st.integers(0, 11), st.integers(0, 11), st.sampled_from([-2, 0, 1, 2, 5])),
+    min_size=1,
+    max_size=90,
 )
 REPEATS = "user,item,rating,time\n1,1,2,30\n2,1,9,5\n1,1,6,10\n"
 
@@ -58,7 +60,7 @@ def test_a_pair_with_two_values_names_both_lines(write, load):
         load(write(REPEATS))
 
 
-@pytest.mark.parametrize(("rule", "time"), [("first", 30), ("last", 10), ("sum", 30)])
+@pytest.mark.parametrize(("rule", "time"), [("first", 10), ("last", 30), ("sum", 30)])
 def test_the_time_of_a_merged_pair(rule, time, write, load):
     assert load(write(REPEATS), duplicates=rule).rows.time.tolist() == [time, 5]
 

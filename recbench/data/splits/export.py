@@ -34,7 +34,7 @@ def _tables(
     yield "train", _ratings(train, train.rows)
     for name in ("test", "validation", "history"):
         if (part := getattr(split, name)) is not None:
-            yield name, _ratings(train, dataset.rows.take(part))
+            yield name, _ratings(train, dataset.take(part))
     if candidates is not None:
         user, item = candidates.sorted_indices().nonzero()  # so the order gives no test item away
         pairs = {"user": _ids(train.users.ids, user), "item": _ids(train.items.ids, item)}

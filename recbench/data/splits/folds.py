@@ -1,4 +1,4 @@
-"""Splits that come as files: their union, and the checks that keep their parts apart."""
+"""Splits that come as files: their names, and the checks that keep their parts apart."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from recbench.common.bands import bands, positions_of, sorted_by_first
+from recbench.common.bands import bands, positions_of
 from recbench.common.errors import InputError
 from recbench.common.on_disk import joined
+from recbench.data.event_table import EventTable, Numbering
 from recbench.data.ids import examples, loosely
-from recbench.data.pairs import Numbering, Pairs
 from recbench.data.readers.ratings import RatingsTable
 from recbench.data.readers.streams import unpacked_name
-from recbench.data.readers.times import in_nanoseconds
 from recbench.data.spec import FoldSpec, Overlap
 
 
@@ -51,7 +50,7 @@ def check_ids_match(train: RatingsTable, held_out: RatingsTable) -> list[str]:
     return [f"every {role} in {held_out.source.form} is new to training" for role in strangers]
 
 
-def keep_apart(parts: dict[str, Pairs], overlap: Overlap, numbering: Numbering) -> list[str]:
+def keep_apart(parts: dict[str, EventTable], overlap: Overlap, numbering: Numbering) -> list[str]:
     """Refuse pairs that two parts of a fold share, or drop them from the later part and say so."""
     notes = []
     for (earlier, one), (later, other) in combinations(parts.items(), 2):
@@ -72,25 +71,6 @@ def keep_apart(parts: dict[str, Pairs], overlap: Overlap, numbering: Numbering) 
         other.keep(positions_of(is_own))
         notes.append(f"{len(shared):,} {later} rows left out, whose pairs are also in {earlier}")
     return notes
-
-
-def union(parts: Sequence[Pairs], numbering: Numbering) -> Pairs:
-    """Every pair once. It has times only if all parts do."""
-    if len(parts) == 1:
-        return parts[0]
-    times = [part.time for part in parts if part.time is not None]
-    if any(time.dtype == np.int64 for time in times):
-        times = [in_nanoseconds(time) for time in times]
-    columns = [[getattr(part, name) for part in parts] for name in ("key", "value", "origin")]
-    columns += [times] * (len(times) == len(parts))
-    whole = (joined(band for part in column for band in bands(part)) for column in columns)
-    pairs = Pairs.of(sorted_by_first(*whole))
-    if (row := pairs.first_conflict()) is not None:
-        raise InputError(
-            f"{numbering.conflict(pairs, row)}; all folds must agree on a pair's value"
-        )
-    pairs.keep(pairs.starts())
-    return pairs
 
 
 def rows_of(part: np.ndarray, keys: np.ndarray) -> np.ndarray:

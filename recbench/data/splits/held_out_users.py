@@ -26,7 +26,7 @@ class _WithHistory(SplitKind):
     """Which of that user's rows are to be predicted."""
 
     def too_few_rows(self, source: Splittable) -> int:
-        return int(np.count_nonzero(rows_per_user(source) == 1))
+        return int(np.count_nonzero(rows_per_user(self.divisible(source)) == 1))
 
     def _split(self, name: str, source: Splittable, users: np.ndarray, seed: int) -> Split:
         rows, counts = source.rows, rows_per_user(source)

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from recbench.common.bands import bands, positions_of, stored
+from recbench.common.bands import bands, is_in_sorted, positions_of, stored
 from recbench.common.errors import InputError, unknown_name
 from recbench.common.limits import MAX_SPLITS
 from recbench.common.parameters import Parameters
@@ -36,7 +36,13 @@ class SplitKind(Parameters):
     draws_items: ClassVar[bool] = False
     """True if it picks whole items for the test at random, which a comparison must allow for."""
 
+    @property
+    def by_time(self) -> bool:
+        """Whether it divides events by their times. Other kinds keep a pair's events together."""
+        return getattr(self, "pick", None) == "latest"
+
     def splits(self, source: Splittable) -> Iterator[Split]:
+        """Divisions of `source.rows`."""
         raise NotImplementedError
 
     def describe(self) -> str:
@@ -45,16 +51,35 @@ class SplitKind(Parameters):
 
     def make(self, source: Splittable) -> list[Split]:
         """The splits, each with rows on both sides."""
-        made = list(self.splits(source))
+        made = list(self._splits_of_events(source) if source.events else self.splits(source))
         for split in made:
-            if not len(split.train) or not len(split.test):
-                side = "test" if len(split.train) else "training"
+            if not source.count(split.train) or not source.count(split.test):
+                side = "test" if source.count(split.train) else "training"
                 raise InputError(
                     f"split {split.name!r} ({self.describe()}) has no {side} rows among the "
                     f"{len(source.rows):,} ratings; change [split] or use more data"
                 )
             _check_usable(split, source)
         return made
+
+    def divisible(self, source: Splittable) -> Splittable:
+        """What `splits` is given: the pairs, or a row for each time at which a pair has events."""
+        if source.events is None or not self.by_time:
+            return source
+        return replace(source, rows=source.events.rows.take(source.events.moments()), events=None)
+
+    def _splits_of_events(self, source: Splittable) -> Iterator[Split]:
+        """The splits, with the position of each row replaced by those of its events."""
+        events, divisible = source.events, self.divisible(source)
+        assert events is not None
+        sizes = np.diff(events.moments(), append=len(events.rows))
+
+        def events_of(part: np.ndarray) -> np.ndarray:
+            if self.by_time:
+                return positions_of(np.repeat(_mask_of(part, len(sizes)), sizes))
+            return positions_of(is_in_sorted(events.rows.keys(), source.rows.take(part).keys()))
+
+        return (split.mapped(events_of) for split in self.splits(divisible))
 
     def count(self, source: Splittable) -> int:
         """How many splits `make` gives. The built-in kinds answer without making them."""
@@ -188,7 +213,7 @@ class NoSplit(SplitKind):
     def make(self, source: Splittable) -> list[Split]:
         if not len(source.rows):
             raise InputError("there are no ratings to train on; check the ratings file")
-        return list(self.splits(source))
+        return list(self._splits_of_events(source) if source.events else self.splits(source))
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         yield Split(
@@ -201,7 +226,10 @@ class NoSplit(SplitKind):
 
 def _check_usable(split: Split, source: Splittable) -> None:
     raw = source.rows.raw
-    if has_positive(raw) and not any(has_positive(raw[rows]) for rows in bands(split.train)):
+    held_out, training = [raw], (raw[rows] for rows in bands(split.train))
+    if source.events is not None:
+        held_out, training = [source.take(split.test).raw], bands(source.take(split.train).raw)
+    if any(map(has_positive, held_out)) and not any(map(has_positive, training)):
         raise InputError(
             f"split {split.name!r} holds out every row whose value is above 0, which leaves "
             "nothing to learn what users want from; change [split] or use more data"
@@ -221,10 +249,15 @@ def shuffled(n: int, seed: int) -> np.ndarray:
 
 
 def holding_out(name: str, test: np.ndarray, n: int) -> Split:
-    held_out = np.zeros(n, bool)
-    for band in bands(test):
-        held_out[band] = True
+    held_out = _mask_of(test, n)
     return Split(name, positions_of(~held_out), positions_of(held_out))
+
+
+def _mask_of(positions: np.ndarray, n: int) -> np.ndarray:
+    mask = np.zeros(n, bool)
+    for band in bands(positions):
+        mask[band] = True
+    return mask
 
 
 def describe_seeds(seeds: list[int]) -> str:

@@ -64,7 +64,7 @@ class FromEachUser(SplitKind):
         return len(self.seeds)
 
     def too_few_rows(self, source: Splittable) -> int:
-        counts = rows_per_user(source)
+        counts = rows_per_user(self.divisible(source))
         return int(np.count_nonzero(self._test_rows(counts[counts > 0]) == 0))
 
     def _test_rows(self, counts: np.ndarray) -> np.ndarray:

@@ -9,11 +9,7 @@ from pydantic import Field, model_validator
 from recbench.common.bands import positions_of
 from recbench.common.errors import InputError
 from recbench.data.dataset import Split
-from recbench.data.splits.kinds import (
-    Share,
-    SplitKind,
-    Splittable,
-)
+from recbench.data.splits.kinds import Share, SplitKind, Splittable
 from recbench.data.splits.leave_out import FromEachUser, among_last, places_from_end, rows_per_user
 
 

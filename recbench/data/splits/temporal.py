@@ -13,11 +13,7 @@ from recbench.common.bands import positions_of
 from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Split
 from recbench.data.readers.times import in_nanoseconds, in_seconds, to_times
-from recbench.data.splits.kinds import (
-    Share,
-    SplitKind,
-    Splittable,
-)
+from recbench.data.splits.kinds import Share, SplitKind, Splittable
 
 
 class Temporal(SplitKind):
@@ -48,6 +44,10 @@ class Temporal(SplitKind):
             raise ValueError("give `test` or `cut`, not both")
         return self
 
+    @property
+    def by_time(self) -> bool:
+        return True
+
     def splits(self, source: Splittable) -> Iterator[Split]:
         times = times_of(source.rows, "a temporal split")
         cut = _cuts(times, [1 - self.test])[0] if self.cut is None else _as_time(self.cut, times)
@@ -77,6 +77,10 @@ class _Rolling(SplitKind):
 
     folds: int
 
+    @property
+    def by_time(self) -> bool:
+        return True
+
     def splits(self, source: Splittable) -> Iterator[Split]:
         times = times_of(source.rows, "a temporal split")
         cuts = sorted(set(_cuts(times, [(n + 1) / (self.folds + 1) for n in range(self.folds)])))
@@ -88,13 +92,13 @@ class _Rolling(SplitKind):
 
 
 def times_of(rows: Rows, needed_by: str) -> np.ndarray:
-    if rows.time is None:
+    if (times := rows.exact_time) is None:
         raise InputError(
             f"{needed_by} needs the time of each rating; name a time column fourth in the "
             "`columns` of the ratings file, say `row_order = true` there if its rows are in "
             "order of time, or choose another split"
         )
-    return rows.time if rows.nanoseconds is None else rows.nanoseconds
+    return times
 
 
 def _moment(seconds: float) -> str:
