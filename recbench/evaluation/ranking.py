@@ -1,18 +1,18 @@
 """Each user's best unseen items, selected block by block under a memory budget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.common.bands import occurrences, slices
+from recbench.common.bands import slices
 from recbench.common.on_disk import page_out
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
+from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.protocol import CannotFoldIn, Protocol
 from recbench.neighbors.top_k import select_top_k, tie_keys
 from recbench.predictors.predictor import Predictor
@@ -22,21 +22,7 @@ R = TypeVar("R")
 Ranker = Callable[[Callable[[slice, np.ndarray, Any], None], np.ndarray, int], Any]
 
 _BYTES_PER_LISTED = 64  # an item, its score, and the metrics' temporaries
-_BYTES_PER_SCORE = 16  # a float64, and as much again in temporaries
 _TASKS_PER_SLOT = 4  # on a cluster, whose lists all come back before any is reduced
-
-
-@dataclass(frozen=True, eq=False)
-class ColdStart:
-    """A cold user whose scores all tie gets the popularity order in place of a random one."""
-
-    is_cold: np.ndarray  # by user: there is no training row from which to learn a taste
-    popularity: np.ndarray  # by item
-
-    @classmethod
-    def of(cls, positives: sparse.csr_array) -> Self:
-        counts = occurrences(positives.indices, positives.shape[1])
-        return cls(np.diff(positives.indptr) == 0, counts)
 
 
 class Among(Predictor):
@@ -66,19 +52,18 @@ def ranker_under(
     **options: Any,
 ) -> Ranker:
     """The way to this predictor's lists. `options` are for `map_lists`."""
-    cold_start = ColdStart.of(train.for_model(rates=False).shared_matrix())
+    cold_start = ColdStart.of(predictor, train, protocol)
     if (history := protocol.history) is not None and predictor.ranking == "full":
         positives = history.take(np.flatnonzero(train.is_positive(history))).pattern(train.shape)
-        is_cold = cold_start.is_cold & (positives @ cold_start.popularity == 0)
-        cold_start = ColdStart(is_cold, cold_start.popularity)
         if (folded := predictor.for_ranking().fold_in(positives)) is None:
             raise CannotFoldIn
         predictor = folded
+    predictor = cold_start.applied_to(predictor)
     if protocol.candidates is None and not is_candidate.all():
         predictor = Among(predictor, is_candidate)
     return partial(
-        map_lists, predictor=predictor, seen=protocol.seen(train), cold_start=cold_start,
-        candidates=protocol.candidates, **options,
+        map_lists, predictor=predictor, seen=protocol.seen(train), candidates=protocol.candidates,
+        **options,
     )  # fmt: skip
 
 
@@ -106,10 +91,9 @@ def top_k(
         width = block_items.shape[1]
         items[block, :width], scores[block, :width] = block_items, block_scores
 
-    map_lists(
-        keep, users, k, predictor, seen,
-        engine=engine, seed=seed, memory_bytes=memory_bytes, cold_start=cold_start,
-    )  # fmt: skip
+    if cold_start is not None:
+        predictor = cold_start.applied_to(predictor)
+    map_lists(keep, users, k, predictor, seen, engine=engine, seed=seed, memory_bytes=memory_bytes)
     return items, scores
 
 
@@ -123,7 +107,6 @@ def map_lists(
     engine: Engine,
     seed: int,
     memory_bytes: int,
-    cold_start: ColdStart | None = None,
     candidates: sparse.csr_array | None = None,
 ) -> list[R]:
     """Call `reduce(block, items, scores)` on the `top_k` lists of each block `users[block]`.
@@ -138,7 +121,7 @@ def map_lists(
     blocks = list(slices(len(users), size))
     remote = predictor.for_workers() if engine.is_remote else None
     select, pairs = (_lists, seen) if candidates is None else (_lists_among, candidates)
-    lists = partial(select, remote or predictor, width, seed, cold_start, share)
+    lists = partial(select, remote or predictor, width, seed, share)
 
     def request(block: slice) -> tuple[np.ndarray, sparse.csr_array]:
         page_out()
@@ -158,34 +141,17 @@ def _lists(
     predictor: Predictor,
     width: int,
     seed: int,
-    cold_start: ColdStart | None,
     memory_bytes: int,
     request: tuple[np.ndarray, sparse.csr_array],
 ) -> tuple[np.ndarray, np.ndarray]:
     users, seen = request
-    keys = tie_keys(seed, users)
-    items, scores = predictor.top_k(users, seen, width, keys)
-    if cold_start is None or width == 0:
-        return items, scores
-    # Only a list of equal scores can come from a row of equal scores.
-    is_level = ((scores == scores[:, :1]) | (items < 0)).all(axis=1) & (items[:, 0] >= 0)
-    suspects = np.flatnonzero(cold_start.is_cold[users] & is_level)
-    at_once = max(1, memory_bytes // (_BYTES_PER_SCORE * seen.shape[1]))
-    for start in range(0, len(suspects), at_once):
-        rows = suspects[start : start + at_once]
-        whole = np.asarray(predictor.score_users(users[rows]))
-        rows = rows[whole.min(axis=1) == whole.max(axis=1)]
-        del whole
-        popularity = np.tile(cold_start.popularity.astype(np.float64), (len(rows), 1))
-        items[rows], _ = select_top_k(popularity, seen[rows], width, keys[rows])
-    return items, scores
+    return predictor.top_k(users, seen, width, tie_keys(seed, users))
 
 
 def _lists_among(
     predictor: Predictor,
     width: int,
     seed: int,
-    cold_start: ColdStart | None,
     memory_bytes: int,
     request: tuple[np.ndarray, sparse.csr_array],
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -200,10 +166,6 @@ def _lists_among(
         listed, scores = np.full(is_filled.shape, -1), np.full(is_filled.shape, -np.inf)
         cells = slice(starts[rows.start], starts[rows.stop])
         listed[is_filled], scores[is_filled] = candidates.indices[cells], values[cells]
-        if cold_start is not None:
-            is_level = ((scores == scores[:, :1]) | ~is_filled).all(axis=1)
-            tied = (cold_start.is_cold[users[rows]] & is_level)[:, None] & np.isfinite(scores)
-            scores[tied] = cold_start.popularity[listed[tied]]
         unmasked = sparse.csr_array(scores.shape)
         places, best[rows] = select_top_k(scores, unmasked, width, tie_keys(seed, users[rows]))
         items[rows] = np.take_along_axis(listed, places, axis=1)  # the last column pads

@@ -99,7 +99,7 @@ class FitRecord(_Record):
     model_saved: Literal["arrays", "recipe"] | None = None  # a recipe is refitted when opened
     model_bytes: int | None = None  # of the predictor's arrays
     model_seed: int | None = None  # where the study has `model_seeds`
-    seeded: bool = True  # False where the model says that no seed changes its fit
+    seeded: bool | None = None  # False: no seed changes the fit. None: saved by release 0.2
     list_length: int = 0  # of the saved top lists
     list_items: str = "all"  # the candidates that they were chosen among, as `[evaluate] items`
     versions: dict[str, str] = {}  # of the libraries that this fit ran with
@@ -131,6 +131,8 @@ class FitTables:
     groups: "pd.DataFrame | None" = None
     # Validation scores around the chosen parameters, in the columns of `trials`.
     sensitivity: "pd.DataFrame | None" = None
+    # Like `users`, with a row for each test item, where the split draws items.
+    items: "pd.DataFrame | None" = None
 
 
 class SplitRecord(_Record):

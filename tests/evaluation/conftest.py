@@ -5,7 +5,9 @@ from recbench.predictors.predictor import Predictor
 
 
 class TablePredictor(Predictor):
-    """Looks its scores up."""
+    """Looks its scores up, those of cold users too."""
+
+    knows_cold_users = True
 
     def __init__(self, table):
         self.table = np.asarray(table)

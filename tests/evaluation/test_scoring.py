@@ -122,17 +122,6 @@ def test_every_score_of_a_case_worked_by_hand(predictor_of):
     assert list(scores.predictions.select_dtypes("category")) == ["user", "item"]
 
 
-def test_a_cold_user_whose_scores_all_tie_gets_the_popularity_order(predictor_of):
-    train = [[1, 1, 1, _, _], [_, 1, 1, _, _], [_, _, 1, _, _], *[[_] * 5] * 3]
-    test = [[_] * 5, [_] * 5, *[[_, _, _, _, 1]] * 4]
-    table = np.zeros((6, 5))
-    table[4, 4] = 1  # this cold user is known by side data
-    table[5, 2] = -1  # and this one's list is level, though the scores are not
-    scores = run(predictor_of(table), train, test, rate=False, k=[3], memory=1)
-    assert scores.lists[1].tolist() == [2, 1, 0]
-    assert scores.lists[2, 0] == 4 and 2 not in scores.lists[3]
-
-
 def test_a_user_with_no_positive_row_gets_the_order_of_the_positives(predictor_of):
     train = [[0, 1, 1, _], [0, _, 1, _], [0, _, _, 0], [_, _, _, 0]]
     scores = run(predictor_of(np.zeros((4, 4))), train, [*[[_] * 4] * 3, [_, 1, _, _]], k=[4])

@@ -1,0 +1,136 @@
+"""Cold users get the popularity order, unless the model has learnt about them from side data."""
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from recbench.common.bands import slices
+from recbench.data.dataset import Side
+from recbench.data.training import Training
+from recbench.predictors.predictor import Predictor
+
+if TYPE_CHECKING:
+    from recbench.evaluation.protocol import Protocol
+    from recbench.models.model import Context
+
+_SIDE_DATA = frozenset({"links", "tags", "features"})
+_SCORES_AT_ONCE = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class ColdStart:
+    """Which users get the popularity order from one fitted model."""
+
+    is_cold: np.ndarray  # by user: there is no positive row from which to learn a taste
+    popularity: np.ndarray  # by item
+    # For all users or by user: the model has learnt about them from side data. Such a cold user
+    # keeps the model's order, unless all of their scores tie.
+    is_known: np.ndarray | bool = True
+
+    @classmethod
+    def of(cls, predictor: Predictor, train: Training, protocol: "Protocol") -> Self:
+        positives = train.for_model(rates=False)
+        is_cold, popularity = positives.user_counts == 0, positives.item_counts
+        if predictor.ranking != "full":  # another tool's lists stay as given
+            return cls(np.zeros_like(is_cold), popularity)
+        if (history := protocol.history) is not None:
+            is_cold[history.user[train.is_positive(history) & (popularity[history.item] > 0)]] = 0
+        known = getattr(predictor, "knows_cold_users", None)
+        return cls(is_cold, popularity, _have(train.users, _SIDE_DATA) if known is None else known)
+
+    def applied_to(self, predictor: Predictor) -> Predictor:
+        """A predictor for ranking, whose scores for such users are the items' popularity."""
+        predictor = predictor.for_ranking()
+        return _WithColdStart(predictor, self) if self.is_cold.any() else predictor
+
+
+class _WithColdStart(Predictor):
+    def __init__(self, source: Predictor, rule: ColdStart) -> None:
+        self._source, self._rule, self.n_items = source, rule, len(rule.popularity)
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        is_cold = self._rule.is_cold[users]
+        if not is_cold.any():
+            return self._source.score_users(users)
+        asked = ~is_cold | np.broadcast_to(self._rule.is_known, self._rule.is_cold.shape)[users]
+        scores = np.zeros((len(users), self.n_items))
+        if asked.any():
+            scores[asked] = self._source._checked_scores(users[asked], (asked.sum(), self.n_items))
+        all_tie = (scores == scores[:, :1]).all(axis=1) & np.isfinite(scores[:, 0])
+        scores[is_cold & all_tie] = self._rule.popularity
+        return scores
+
+    def top_k(
+        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        is_cold = self._rule.is_cold[users]
+        if not is_cold.any():
+            return self._source.top_k(users, masked, k, tie_keys)
+        items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
+        warm, cold = np.flatnonzero(~is_cold), np.flatnonzero(is_cold)
+        if len(warm):  # the model's own `top_k` may be much faster than its scores
+            items[warm], scores[warm] = self._source.top_k(
+                users[warm], masked[warm], k, tie_keys[warm]
+            )
+        for some in slices(len(cold), _SCORES_AT_ONCE // self.n_items + 1):
+            rows = cold[some]
+            items[rows], scores[rows] = super().top_k(users[rows], masked[rows], k, tie_keys[rows])
+        return items, scores
+
+    def score_candidates(
+        self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
+    ) -> np.ndarray:
+        is_cold, values = self._rule.is_cold[users], np.empty(candidates.nnz)
+        for chosen, scorer in ((~is_cold, self._source), (is_cold, super())):
+            if chosen.any():
+                rows = np.flatnonzero(chosen)
+                found = scorer.score_candidates(users[rows], candidates[rows], memory_bytes)
+                values[np.repeat(chosen, np.diff(candidates.indptr))] = found
+        return values
+
+    def users_at_once(self, memory_bytes: int) -> int:
+        return self._source.users_at_once(memory_bytes)
+
+    def for_workers(self) -> Predictor | None:
+        remote = self._source.for_workers()
+        return None if remote is None else _WithColdStart(remote, self._rule)
+
+
+class SideDataWatch:
+    """Notes which of the users' links, tags and features a fit reads from `self.train`."""
+
+    def __init__(self, train: Training, context: "Context") -> None:
+        # Trials share work, so one may build on side data that an earlier one read.
+        self._read: set[str] = context.shared("side data read", None, set)
+        self._users = users = train.users
+        watched = _WatchedSide(*(getattr(users, field.name) for field in fields(users)))
+        vars(watched)["_read"] = self._read
+        self.train = replace(train, users=watched)
+
+    def mark(self, predictor: Predictor) -> Predictor:
+        """Set its `knows_cold_users` from what was read, unless the model has set it."""
+        if getattr(predictor, "knows_cold_users", None) is None:
+            vars(predictor)["knows_cold_users"] = _have(self._users, self._read)
+        return predictor
+
+
+class _WatchedSide(Side):
+    def __getattribute__(self, name: str) -> Any:
+        if name in _SIDE_DATA:
+            vars(self).get("_read", set()).add(name)
+        return super().__getattribute__(name)
+
+
+def _have(users: Side, kinds: frozenset[str] | set[str]) -> np.ndarray | bool:
+    """Who has side data of these kinds; False if nobody has."""
+    found = np.zeros(len(users), bool)
+    if "links" in kinds and users.links is not None:
+        found[users.links.indices] = True
+        found |= np.diff(users.links.indptr) > 0
+    if "tags" in kinds and users.tags is not None:
+        found[users.tags.owner] = True
+    if "features" in kinds and users.features is not None:
+        found |= ~np.isnan(users.features).all(axis=1)
+    return found if found.any() else False

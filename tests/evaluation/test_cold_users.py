@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from recbench.blocks.engine import Engine
+from recbench.evaluation.cold_users import SideDataWatch
+from recbench.evaluation.protocol import Protocol
+from recbench.evaluation.scoring import score
+from recbench.evaluation.spec import EvaluateSpec
+from recbench.models.model import Context, Search
+from tests.evaluation.test_scoring import _, rows_of, training
+
+# Users 3 to 5 are cold. User 3 has a friend, user 4 has features, and user 5 has neither.
+TRAIN = training([[1, 1, 1, _], [_, 1, 1, _], [_, _, 1, _], *[[_] * 4] * 3])
+LINKS = sparse.csr_array(([np.float32(1)], ([3], [0])), shape=(6, 6))
+FEATURES = np.array([[_], [_], [_], [_], [1], [_]])
+WITH_SIDE_DATA = replace(TRAIN, users=replace(TRAIN.users, links=LINKS, features=FEATURES))
+OWN, POPULAR = [3, 0, 1], [2, 1, 0]
+SCORES = np.tile([3e-6, 2e-6, 1e-6, 4e-6], (6, 1))
+
+
+@pytest.fixture
+def predictor_of(predictor_of):
+    return type("Undeclared", (predictor_of,), {"knows_cold_users": None})
+
+
+@pytest.fixture(params=[None, sparse.csr_array(np.ones((6, 4), bool))], ids=["all", "candidates"])
+def cold_lists(request):
+    def cold_lists(predictor, train):
+        return score(
+            predictor, train, rows_of([[_, _, _, 1]] * 6), EvaluateSpec(k=[3]), engine=Engine(),
+            seed=0, memory_bytes=2**20, rate=False, rank=True,
+            protocol=Protocol(candidates=request.param),
+        ).lists[3:].tolist()  # fmt: skip
+
+    return cold_lists
+
+
+@pytest.mark.parametrize("untrained", [1.0, 0.0, -np.inf, np.nan])
+def test_untrained_rows_give_way_to_popularity_whatever_they_hold(
+    predictor_of, cold_lists, untrained
+):
+    table = np.vstack([SCORES[:3], untrained * SCORES[3:]])
+    assert cold_lists(predictor_of(table), TRAIN) == [POPULAR] * 3
+
+
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [
+        ("ids", [POPULAR, POPULAR, POPULAR]),
+        ("links", [OWN, POPULAR, POPULAR]),
+        ("features", [POPULAR, OWN, POPULAR]),
+    ],
+)
+def test_only_side_data_that_the_fit_read_keeps_its_order(predictor_of, cold_lists, read, expected):
+    first_trial = Context(search=Search({}))
+    getattr(SideDataWatch(WITH_SIDE_DATA, first_trial).train.users, read)
+    predictor = SideDataWatch(WITH_SIDE_DATA, first_trial).mark(predictor_of(SCORES))
+    assert cold_lists(predictor, WITH_SIDE_DATA) == expected
+
+
+def test_a_predictor_can_say_whom_it_knows_and_ties_still_give_popularity(predictor_of, cold_lists):
+    predictor = predictor_of(np.vstack([SCORES[:5], np.zeros(4)]))
+    predictor.knows_cold_users = True
+    SideDataWatch(TRAIN, Context()).mark(predictor)
+    assert cold_lists(predictor, TRAIN) == [OWN, OWN, POPULAR]
+
+
+def test_given_lists_stay_as_they_are(predictor_of, cold_lists):
+    predictor = predictor_of(SCORES)
+    predictor.ranking = "given"
+    assert cold_lists(predictor, TRAIN) == [OWN] * 3
