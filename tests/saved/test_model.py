@@ -53,7 +53,7 @@ def test_a_saved_model_stands_alone_and_scores_as_evaluation_does(
     users = np.arange(train.shape[0])
     lists, _ = top_k(
         any_predictor, train.matrix(), users, 4, engine=Engine(), seed=3, memory_bytes=10**6,
-        cold_start=ColdStart.of(train.matrix()),
+        cold_start=ColdStart(train.user_counts == 0, train.item_counts),
     )  # fmt: skip
     everyone = pd.concat(model.recommend_all(4))
     for user, row in zip(train.users.ids, lists, strict=True):
