@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -90,7 +91,15 @@ class Catalog:
         if isinstance(ids_or_names, Mapping) or getattr(ids_or_names, "ndim", 1) > 1:
             kind = type(ids_or_names).__name__
             raise InputError(f"give a flat list of {self.kind}s, not this {kind}")
-        several: Any = ids_or_names if is_several(ids_or_names) else [ids_or_names]
+        given: Any = ids_or_names
+        several = list(given) if is_several(given) else [given]
+        # A caller's row may be somewhat shorter or longer than the model's list of ids.
+        if len(several) >= max(3, len(self) // 2) and all(map(_is_zero_or_one, several)):
+            raise InputError(
+                f"this looks like a row of 0 and 1 with a place for each {self.kind}, but a list "
+                "of ids is needed; give np.flatnonzero(row) if the ids are the places' numbers, "
+                "or else ids[np.flatnonzero(row)]"
+            )
         return np.fromiter(map(self.find, several), np.int32)
 
     def find_all(self, ids_or_names: Ids | None) -> np.ndarray:
@@ -151,6 +160,10 @@ class Catalog:
 def is_several(value: Any) -> bool:
     is_one = isinstance(value, str | bytes) or getattr(value, "ndim", 1) == 0
     return not is_one and isinstance(value, Iterable)
+
+
+def _is_zero_or_one(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_) and value in (0, 1)
 
 
 def _as_text(id_: Any) -> str:

@@ -1,12 +1,66 @@
-"""Predictors for a user or an item that a model has not seen, made from friends or tags."""
+"""Predictors for users and items outside training, made from histories, friends or tags."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from recbench.common.errors import InputError
+from recbench.data.dataset import Rows
+from recbench.data.training import Training
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
+
+
+@dataclass(eq=False)
+class HeldOutUsers:
+    """The users whom a split left out of training, and who brought a history to the test."""
+
+    is_held_out: np.ndarray  # by user
+    histories: sparse.csr_array  # users × items, ones on the positive pairs
+
+    @classmethod
+    def of(cls, history: Rows, train: Training) -> Self:
+        positives = history.take(np.flatnonzero(train.is_positive(history)))
+        counts = np.bincount(history.user, minlength=len(train.users))
+        return cls(counts > 0, positives.pattern(train.shape))
+
+    def added_to(self, fitted: Predictor) -> Predictor:
+        """A predictor that scores these users by fold-in, and all others as `fitted` does."""
+        return _WithHeldOutUsers(fitted, self)
+
+
+class _WithHeldOutUsers(Predictor):
+    def __init__(self, fitted: Predictor, held_out: HeldOutUsers) -> None:
+        self._fitted, self._held_out, self.n_items = fitted, held_out, fitted.n_items
+
+    @cached_property
+    def _folded(self) -> Predictor:
+        # All at once, as in scoring: one history alone might round differently.
+        return (self._fitted.fold_in(self._held_out.histories) or self._fitted).for_ranking()
+
+    def _parts(self, users: np.ndarray) -> Iterator[tuple[Predictor, np.ndarray]]:
+        """Each predictor that is needed, and which of `users` it scores."""
+        is_held_out = self._held_out.is_held_out[users]
+        if is_held_out.any():
+            yield self._folded, is_held_out
+        if not is_held_out.all():
+            yield self._fitted, ~is_held_out
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(users))
+        for predictor, rows in self._parts(users):
+            scores[rows] = predictor.predict(users[rows], items[rows])
+        return scores
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(users), self.n_items))
+        for predictor, rows in self._parts(users):
+            scores[rows] = predictor.score_users(users[rows])
+        return scores
 
 
 def new_user(predictor: Predictor, friends: np.ndarray) -> Predictor:

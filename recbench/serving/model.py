@@ -5,7 +5,7 @@ one user's list takes to make.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -16,13 +16,12 @@ from scipy import sparse
 
 from recbench.common.errors import InputError
 from recbench.common.limits import MAX_K
-from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.predictions import value_range
 from recbench.neighbors.rule import SimilarityRule
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id, Ids
-from recbench.serving.fold_in import new_item, new_user
+from recbench.serving.fold_in import HeldOutUsers, new_item, new_user
 from recbench.serving.one_list import best_items
 from recbench.serving.recipe import Recipe
 from recbench.serving.recommendations import Recommendations, as_frame, item_columns, tag_columns
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from recbench.blocks.memory import MemoryPlan
+    from recbench.evaluation.protocol import Protocol
 
     Pairs: TypeAlias = pd.DataFrame | Iterable[tuple[Id, Id]]
 
@@ -56,13 +56,14 @@ class FittedModel:
     predictor: Predictor
     users: Catalog
     items: Catalog
-    seen: sparse.csr_array  # users × items, ones on the training and validation pairs
+    seen: sparse.csr_array  # users × items, ones on the training, validation and history pairs
     item_rule: SimilarityRule
     can_rate: bool
     clip_range: tuple[float, float] | None
     transform: str
     seed: int
     positives: sparse.csr_array | None = None  # the positive training pairs; None: all of `seen`
+    held_out: HeldOutUsers | None = None
 
     # These are not saved with the fields above.
     params: dict[str, Any] = field(default_factory=dict, init=False)  # tuned ones included
@@ -83,21 +84,33 @@ class FittedModel:
         clip: bool,
         transform: str,
         seed: int,
-        validation: Rows | None = None,
+        protocol: "Protocol | None" = None,
+        recipe: Recipe | None = None,
     ) -> Self:
-        from recbench.evaluation.ranking import seen_items
-
-        users = Catalog.of("user", train.users, with_tags=False)
-        items = Catalog.of("item", train.items, with_tags=True)
-        limits = value_range(train) if clip and can_rate else None
-        seen, positives = (
-            seen_items(train, validation),
-            train.for_model(rates=False).shared_matrix(),
+        """Assemble the model of a fit. `protocol` and `seed` are those that it is scored with."""
+        seen = train.shared_matrix() if protocol is None else protocol.seen(train)
+        positives = train.for_model(rates=False).shared_matrix()
+        history = None if protocol is None else protocol.history
+        model = cls(
+            name=name,
+            predictor=predictor,
+            users=Catalog.of("user", train.users, with_tags=False),
+            items=Catalog.of("item", train.items, with_tags=True),
+            seen=seen,
+            item_rule=item_rule,
+            can_rate=can_rate,
+            clip_range=value_range(train) if clip and can_rate else None,
+            transform=transform,
+            seed=seed,
+            positives=None if positives.nnz == seen.nnz else positives,
+            held_out=None if history is None else HeldOutUsers.of(history, train),
         )
-        return cls(
-            name, predictor, users, items, seen, item_rule, can_rate, limits, transform, seed,
-            None if positives.nnz == seen.nnz else positives,
-        )  # fmt: skip
+        model.recipe = recipe
+        return model
+
+    def as_saved(self) -> Self:
+        """What a file holds: this model, with its recipe in the predictor's place if it has one."""
+        return self if self.recipe is None else replace(self, predictor=self.recipe)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         params = ", ".join(f"{name}={value!r}" for name, value in self.params.items())
@@ -146,7 +159,7 @@ class FittedModel:
         _check_k(k)
         among = None if candidates is None else self._is_candidate(candidates)
         cold_start = ColdStart(self._is_cold, self._popularity)
-        lists = all_lists(self.predictor, self.seen, cold_start, among, k, self.seed, self.plan)
+        lists = all_lists(self._ranker, self.seen, cold_start, among, k, self.seed, self.plan)
         return (
             as_frame(
                 {"user": self.users.given_ids[users], "rank": ranks}
@@ -174,7 +187,7 @@ class FittedModel:
     def score_pairs(self, pairs: "Pairs") -> "pd.DataFrame":
         """user, item and the score that `recommend` ranks by, for pairs given as to `predict`."""
         ids, users, items = self._pairs(pairs)
-        return as_frame(ids | {"score": _predict(self.predictor.for_ranking(), users, items)})
+        return as_frame(ids | {"score": _predict(self._ranker, users, items)})
 
     def predict(self, pairs: "Pairs") -> "pd.DataFrame":
         """user, item and prediction for (user id, item id) pairs, or a frame with those columns.
@@ -227,7 +240,16 @@ class FittedModel:
 
     @cached_property
     def _is_cold(self) -> np.ndarray:
-        return np.diff(self._liked.indptr) == 0
+        is_cold = np.diff(self._liked.indptr) == 0
+        if self.held_out is not None:
+            is_cold &= self.held_out.histories @ self._popularity == 0
+        return is_cold
+
+    @cached_property
+    def _ranker(self) -> Predictor:
+        """Gives each user of the data the scores that their list was ranked by."""
+        fitted = self.predictor.for_ranking()
+        return fitted if self.held_out is None else self.held_out.added_to(fitted)
 
     @cached_property
     def _search(self) -> ItemSearch:
@@ -239,11 +261,13 @@ class FittedModel:
             raise InputError("give either a user, or a new user's history or friends")
         predictor, row, is_cold = self.predictor.for_ranking(), 0, False
         if user is not None:
-            row = self.users.find(user)
+            predictor, row = self._ranker, self.users.find(user)
             seen = own = self.seen[[row]].indices
             is_cold = self._is_cold[row]
         elif friends is not None:
             people = self.users.find_all(friends)
+            if self.held_out is not None and self.held_out.is_held_out[people].any():
+                predictor = self._ranker
             predictor, seen = new_user(predictor, people), np.empty(0, np.int32)
             own = np.unique(self.seen[people].indices)
         else:

@@ -7,7 +7,6 @@ own checksums guard it.
 import json
 import zipfile
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,11 +22,15 @@ from recbench.saved.json_files import damaged, json_text, refuse_newer, with_inf
 from recbench.saved.predictor_classes import predictor_class
 from recbench.saved.records import FORMAT_VERSION
 from recbench.serving.catalog import Catalog
+from recbench.serving.fold_in import HeldOutUsers
 from recbench.serving.model import FittedModel
 from recbench.serving.recipe import Recipe
 
 # Their names and fields are part of the on-disk format.
-SAVED_TYPES = (FittedModel, Catalog, SimilarityRule, Recipe, Training, Rows, Side, Tags)
+SAVED_TYPES = (
+    *(FittedModel, Catalog, SimilarityRule, HeldOutUsers),
+    *(Recipe, Training, Rows, Side, Tags),
+)
 
 _MARK = b"recbench model"  # the archive's comment
 
@@ -39,14 +42,14 @@ def read_model(path: Path, plugins: Collection[str] = ()) -> FittedModel:
 
 def write_model(model: FittedModel, path: Path) -> None:
     """The file appears only when it is whole."""
-    stored = model if model.recipe is None else replace(model, predictor=model.recipe)  # type: ignore[arg-type]
     try:
         if path.exists() and not (path.is_file() and _is_model_file(path)):
             raise InputError(f"{path} exists and is not a saved model; choose another name")
         if not path.parent.is_dir():
             raise InputError(f"there is no folder {path.parent}; create it or choose another")
         with atomic_write(path.resolve()) as file:
-            content = {"model": pack(stored, file), "params": model.params, "notes": model.notes}
+            description = pack(model.as_saved(), file)
+            content = {"model": description, "params": model.params, "notes": model.notes}
             file.close()
             with zipfile.ZipFile(file.name, "a") as archive:
                 archive.comment = _MARK

@@ -26,7 +26,7 @@ from recbench.serving import recipe
 from recbench.serving.model import FittedModel
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.task import Task
-from recbench.study.running.assessment import assess
+from recbench.study.running.assessment import assess, protocol_of
 from recbench.study.running.meter import MemoryMeter, cpu_name
 from recbench.study.running.stores import store_records
 from recbench.study.running.versions import versions_in_use
@@ -162,7 +162,7 @@ class FinalFits:
         return FittedModel.of(
             task.run.model_name, stored, task.train, model.similarity_rules(fitter.train)[1],
             can_rate=predicts_ratings(model, task.dataset.implicit), clip=task.evaluate.clip,
-            transform=task.dataset.transform, seed=seed, validation=task.validation,
+            transform=task.dataset.transform, seed=seed, protocol=protocol_of(task),
         )  # fmt: skip
 
 
