@@ -150,7 +150,12 @@ def describe(
 
 
 def export_splits(
-    study: Any, out: StrPath, *, dataset: str | None = None, data: StrPath | None = None
+    study: Any,
+    out: StrPath,
+    *,
+    dataset: str | None = None,
+    data: StrPath | None = None,
+    listener: "Listener | None" = None,
 ) -> list[Path]:
     """Write each split's rows and side data into a folder of its own under `out`.
 
@@ -164,16 +169,21 @@ def export_splits(
     written = []
     for name, found in studies_in(study, dataset).items():
         with about(name):
-            written += _export(found, part_folder(Path(out), name), Resources.of(data))
+            written += _export(found, part_folder(Path(out), name), Resources.of(data), listener)
     return written
 
 
-def _export(found: "Study", out: Path, resources: "Resources") -> list[Path]:
+def _export(
+    found: "Study", out: Path, resources: "Resources", listener: "Listener | None"
+) -> list[Path]:
     from recbench.data.splits.export import split_files
     from recbench.evaluation.protocol import candidates_of
     from recbench.saved.output import Output
 
     dataset = resources.load(found)
+    if listener is not None:
+        for note in dataset.notes:
+            listener.say(note)
     splits = found.split_kind.make(dataset)
     candidates = partial(candidates_of, dataset, found.spec.evaluate, found.spec.seed)
     with Output(out) as output:

@@ -129,8 +129,10 @@ def split(
 ) -> None:
     """Write a study's splits as files, for other tools."""
     from recbench import api
+    from recbench.cli.progress import progress_display
 
-    written = api.export_splits(study, out, dataset=dataset, data=data)
+    with progress_display() as listener:
+        written = api.export_splits(study, out, dataset=dataset, data=data, listener=listener)
     for folder in dict.fromkeys(path.parent for path in written):
         typer.echo(f"Wrote {folder}")
 

@@ -30,7 +30,7 @@ class Stamp:
     def __init__(self, study: str, out: Path, data: Path | None, options: Any) -> None:
         self._out, self._inputs = out, None
         with suppress(OSError, ValueError, RuntimeError):
-            self._inputs = repr((study, options, _state_of_inputs(study, data)))
+            self._inputs = repr((study, options, _state_of_inputs(study, data, out)))
 
     def is_current(self) -> bool:
         with suppress(OSError, ValueError):
@@ -46,15 +46,18 @@ class Stamp:
         """The cheap one comes first, so that a changed study does not wait for the other."""
         if self._inputs is None:
             raise ValueError("the inputs are not known")
-        states = [state for state in _states(self._out) if _STAMP.parent.name not in state[0].parts]
+        states = [s for s in _states(self._out) if _STAMP.parent.name not in self._parts(s[0])]
         yield checksum(repr((self._inputs, states)).encode())
         # A failing disk changes no date, so the fits count by their content too.
-        fits = [path for path, *_ in states if "runs" in path.relative_to(self._out).parts]
+        fits = [path for path, *_ in states if "runs" in self._parts(path)]
         yield checksum(repr([*map(file_checksum, fits)]).encode())
 
+    def _parts(self, path: Path) -> tuple[str, ...]:
+        return path.relative_to(self._out).parts
 
-def _state_of_inputs(study: str, data: Path | None) -> list[Any]:
-    path = Path(study) if Path(study).exists() else shipped_studies().get(study, Path(study))
+
+def _state_of_inputs(study: str, data: Path | None, out: Path) -> list[Any]:
+    path = Path(study) if Path(study).is_file() else shipped_studies().get(study, Path(study))
     table = {}
     if path.suffix.lower() == ".toml":
         with path.open("rb") as file:
@@ -66,6 +69,8 @@ def _state_of_inputs(study: str, data: Path | None) -> list[Any]:
     # Any text may be a path. Those that are not cost only a look.
     places = [path, *(path.parent / Path(text).expanduser() for text in texts if text)]
     places += [Path(data or os.environ.get("RECBENCH_DATA") or download_folder()).expanduser()]
+    # A name or a label may equal the output folder's, which is checked by itself.
+    places = [place for place in places if place.resolve() != out.resolve()]
     code = sorted(Path(recbench.__file__).parent.rglob("*.py"))
     libraries = [sorted(Path(folder).glob("*.*-info")) for folder in sys.path]
     return [sys.version, libraries, *(_states(place.absolute()) for place in (*places, *code))]
@@ -80,7 +85,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _states(place: Path) -> list[tuple[Path, int, int, int, int]]:
-    """Of a file, or of all below a folder. The time of the last change cannot be set back."""
+    """Of a file, or of all below a folder. Unlike mtime, ctime cannot be set back."""
     walk = os.walk(place, followlinks=True)
     below = (Path(folder, name) for folder, _, names in walk for name in names)
     files = [place] if place.is_file() else sorted(islice(below, _MOST_FILES))

@@ -107,9 +107,11 @@ def _save(
     checksums, column_types = dict(kept_checksums), dict(kept_types)
     for table, name in TABLE_FILES.items():
         frame = getattr(tables, table)
-        if frame is None or frame.columns.empty:
+        if isinstance(frame, bytes):  # Parquet that was written in bands
+            files[name] = frame
+        elif frame is None or frame.columns.empty:
             continue
-        if name.endswith(".parquet"):
+        elif name.endswith(".parquet"):
             files[name] = frame.to_parquet(index=False, compression="zstd")
         else:
             files[name] = csv_bytes(frame)

@@ -1,5 +1,6 @@
 """An output folder: one writer at a time, whole changes, and no harm to anyone else's files."""
 
+import errno
 import itertools
 import os
 import re
@@ -23,6 +24,12 @@ TRIAL_LOG = f"{_PRIVATE}/trials.log"
 STAGING = f"{_PRIVATE}/staging"
 _STREAMED = f"{_PRIVATE}/streamed"
 SET_ASIDE = "set-aside"
+
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+_REMEDIES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], "free some space, or "),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "allow writing there, or "),
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,13 @@ class Output:
             except Timeout:
                 raise InputError(
                     f"another run is writing to {self.path}; wait for it or choose another --out"
+                ) from None
+            except (OSError, NotImplementedError) as error:  # older filelocks raise the second
+                if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+                    raise
+                raise RunError(
+                    f"the file system of {self.path} has no file locks, which keep two runs from "
+                    "writing at once; choose an --out on a local disk, or mount it with locks"
                 ) from None
             (self.path / _STREAMED).unlink(missing_ok=True)
             self._recover()
@@ -250,9 +264,10 @@ class Output:
         try:
             yield
         except OSError as error:
+            remedy = _REMEDIES.get(error.errno or 0, "")
             raise RunError(
                 f"cannot write to {self.path}: {error.strerror or error}. Earlier results are"
-                " intact; free some space or allow writing there, or choose another --out"
+                f" intact; {remedy}choose another --out"
             ) from None
 
 

@@ -1,9 +1,11 @@
+import errno
+import os
 import subprocess
 import sys
 
 import pytest
 
-from recbench.common.errors import InputError
+from recbench.common.errors import InputError, RunError
 from recbench.saved.output import Output
 
 
@@ -36,6 +38,17 @@ def test_a_second_run_is_refused_until_the_first_is_killed(tmp_path):
         with pytest.raises(InputError, match="another run"), Output(tmp_path):
             pass
         output.write("a", "still locked by this one")
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_with_no_locks_is_named_as_the_cause(tmp_path, monkeypatch, code):
+    def refuse(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.raises(RunError, match="has no file locks") as error, Output(tmp_path):
+        pass
+    assert "space" not in str(error.value)
 
 
 @pytest.mark.parametrize("blocked", ["mine", "mine/below", "folder"])

@@ -15,7 +15,7 @@ SPLITS = {
     "temporal": {},
     "cold-item": {},
     "cold-user": {},
-    "given": {"folds": [{"test": "test.csv"}]},
+    "given": {"folds": [{"train": "train.csv", "test": "test.csv"}]},
 }
 RUNS = [
     {"model": "popularity"},
@@ -41,6 +41,7 @@ def rows(tmp_path, monkeypatch):
     monkeypatch.setattr("recbench.api._write_report", lambda output: None)
     rows.to_csv("ratings.csv", index=False)
     rows[::5].to_csv("test.csv", index=False)
+    rows.drop(rows.index[::5]).to_csv("train.csv", index=False)
     pd.DataFrame({"user": range(20), "friend": range(1, 21)}).to_csv("links.csv", index=False)
     return rows.astype({"user": str, "item": str})
 

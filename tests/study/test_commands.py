@@ -48,3 +48,12 @@ def test_list_shows_names_and_parameters(command):
     listed = command("list").stdout
     assert all(name in listed for name in ("ssvd-residual", "vectorized", "cold-item", "toy"))
     assert "user_bandwidth = 0.33" in command("list", "ssvd").stdout
+
+
+@pytest.mark.slow
+def test_split_prints_the_notes_on_the_data_that_run_prints(folder, command):
+    rows = [f"{user},{item},{item}" for user in ("7", "07", "8") for item in (1, 2, 3)]
+    (folder / "stars.csv").write_text("\n".join(["user,item,rating", *rows]))
+    notes = command("split", "stars.csv", "--out", "splits").stderr
+    assert "value = 'rating'" in notes and "'07'" in notes
+    assert command("run", "stars.csv", "--dry-run").stderr.startswith(notes)

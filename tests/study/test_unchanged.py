@@ -55,6 +55,26 @@ def test_unknown_inputs_leave_no_short_cut(finished, line):
     assert not stamp().is_current()
 
 
+def test_outputs_are_checked_below_a_folder_called_like_the_private_one(finished):
+    out = Path("out").rename(".recbench").absolute()
+    Stamp("study.toml", out, Path("data"), ()).save()
+    assert Stamp("study.toml", out, Path("data"), ()).is_current()
+    (out / "runs/a/fit").unlink()
+    assert not Stamp("study.toml", out, Path("data"), ()).is_current()
+
+
+@pytest.mark.parametrize(("study", "out"), [("demo", "demo"), ("named.toml", "paper")])
+def test_the_output_folder_may_have_the_studys_name(finished, study, out):
+    Path("named.toml").write_text('name = "paper"\n' + STUDY)
+    before = Stamp(study, Path(out), Path("data"), ())
+    Path("out").rename(out)
+    before.save()
+    assert Stamp(study, Path(out), Path("data"), ()).is_current()
+    Path(out, "report.html").unlink()
+    assert not Stamp(study, Path(out), Path("data"), ()).is_current()
+
+
+@pytest.mark.slow
 def test_the_command_prints_the_same_table_and_refits_after_an_edit(folder, study, command):
     path = study('[[runs]]\nmodel = "global-mean"')
     first, again = command("run", path), command("run", path)
