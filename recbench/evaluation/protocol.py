@@ -37,11 +37,11 @@ class Protocol:
     ) -> Self:
         """`seed` is the study's, so that every model on this split gets the same negatives."""
         parts = split.validation, split.history
-        own = cls(*(None if part is None else source.rows.take(part) for part in parts))
+        own = cls(*(None if part is None else source.take(part) for part in parts))
         if not spec.n_negatives:
             return own
         given = split.negatives if spec.negatives is None else None
-        return own.with_candidates(train, source.rows.take(split.test), spec, seed, "test", given)
+        return own.with_candidates(train, source.take(split.test), spec, seed, "test", given)
 
     def with_candidates(
         self,
@@ -67,7 +67,7 @@ class Protocol:
         return replace(self, candidates=candidates)
 
     def seen(self, train: Training) -> sparse.csr_array:
-        """Ones on the pairs that no list may hold."""
+        """Not zero on the pairs that no list may hold."""
         masked = (rows for rows in (self.validation, self.history) if rows is not None)
         return sum((rows.pattern(train.shape) for rows in masked), train.shared_matrix())
 

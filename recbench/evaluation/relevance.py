@@ -10,7 +10,9 @@ from recbench.evaluation.spec import EvaluateSpec
 
 
 def is_relevant(train: Training, test: Rows, spec: EvaluateSpec, protocol: Protocol) -> np.ndarray:
-    wanted = train.is_positive(test) if spec.min_relevant is None else test.raw >= spec.min_relevant
+    """A repeat of a pair that the user already has is masked, so it is never relevant."""
+    wanted = train.is_positive(test, spec.min_relevant)
+    wanted = wanted & train.is_new(test, protocol.validation, protocol.history)
     wanted = wanted & take(is_candidate(train, spec), test.item)
     return (
         wanted if spec.users == "all" else wanted & take(protocol.user_counts(train) > 0, test.user)

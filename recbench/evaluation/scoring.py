@@ -148,7 +148,7 @@ def _score_errors(
         for group, rows in groups.items():
             tally.pool(f"{name}_{group}", take(test.user, rows), take(loss, rows), pooling)
     tally.summary |= {f"n_{group}": len(rows) for group, rows in groups.items()}
-    if train.zeros_unrated:
+    if train.unrated_code is not None:
         tally.summary["n_rated"] = len(test)
     columns = {
         "user": ids_of(train.users.ids, test.user),

@@ -28,6 +28,7 @@ TABLE_FILES = {
     "trials": "trials.csv",
     "groups": "groups.csv",
     "sensitivity": "sensitivity.csv",
+    "items": "items.parquet",
 }
 FIT_FILES = (RECORD_FILE, *TABLE_FILES.values(), MODEL_FILE, ARRAYS_FILE)
 
