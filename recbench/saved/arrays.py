@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from scipy import sparse
@@ -54,14 +54,15 @@ def packed_bytes(value: Any) -> int:
     return sum(sizes.values())
 
 
-def pack(value: Any, file: BinaryIO, *, compact: bool = True) -> Any:
+def pack(value: Any, file: BinaryIO, *, compact: bool = True, mode: Literal["w", "a"] = "w") -> Any:
     """Write the arrays of `value` to `file`, and return a JSON-ready description of the rest.
 
     If `compact`, arrays are compressed, and equal ones are stored once and come back as one.
     """
-    stored: dict[str, Any] = {}  # keeps each array alive, so that no id is used twice
     # np.savez_compressed cannot set the level, and its default is slow on millions of ratings.
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(file, mode, zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        # It keeps each array alive, so that no id is used twice.
+        stored = dict.fromkeys(name.removesuffix(".npy") for name in archive.namelist())
 
         def store(array: np.ndarray | _InPieces) -> str:
             if isinstance(array, _InPieces):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -72,38 +72,37 @@ def fit_files(run: str) -> list[str]:
 
 def save_fit(output: Output, record: FitRecord, tables: FitTables, model: Any) -> None:
     """Save a fit whole or not at all, in place of any earlier one. `model` may be None."""
-    files: dict[str, bytes | Streamed | None] = dict.fromkeys(FIT_FILES)
-
-    def write_arrays(file: BinaryIO) -> None:
-        if isinstance(model, PackedModel):
-            model.copy_arrays(file)
-        description = model.description if isinstance(model, PackedModel) else pack(model, file)
-        files[MODEL_FILE] = seal({"model": description})
-
-    with ExitStack() as stack:
-        if model is not None:
-            files[ARRAYS_FILE] = stack.enter_context(output.streamed(write_arrays))
-        _save(output, record, tables, files, {}, {})
+    _save(output, record, tables, model, FIT_FILES, {}, {})
 
 
 def update_fit(
-    output: Output, record: FitRecord, tables: FitTables, dropped: Collection[str] = ()
+    output: Output,
+    record: FitRecord,
+    tables: FitTables,
+    dropped: Collection[str] = (),
+    model: Any = None,
 ) -> None:
-    """Replace a saved fit's record and the given tables. Other files stay, unless `dropped`."""
+    """Replace a saved fit's record, and the tables and model that are given.
+
+    Its other files stay, but for the tables named in `dropped`.
+    """
     folder = FitFolder(output.path / "runs" / record.run)
     gone = [TABLE_FILES[table] for table in dropped]
     kept = {name: value for name, value in folder.checksums.items() if name not in gone}
-    _save(output, record, tables, dict.fromkeys([RECORD_FILE, *gone]), kept, folder.column_types)
+    _save(output, record, tables, model, [RECORD_FILE, *gone], kept, folder.column_types)
 
 
 def _save(
     output: Output,
     record: FitRecord,
     tables: FitTables,
-    files: dict[str, bytes | Streamed | None],
+    model: Any,
+    replaced: Sequence[str],
     kept_checksums: Mapping[str, str],
     kept_types: Mapping[str, dict[str, str]],
 ) -> None:
+    """`replaced` are the files that go unless they are written anew. It starts with the record."""
+    files: dict[str, bytes | Streamed | None] = dict.fromkeys(replaced)
     checksums, column_types = dict(kept_checksums), dict(kept_types)
     for table, name in TABLE_FILES.items():
         frame = getattr(tables, table)
@@ -119,12 +118,22 @@ def _save(
                 column: str(dtype) if dtype.kind in "biuf" else "object"
                 for column, dtype in frame.infer_objects().dtypes.items()
             }
-    for name, data in files.items():
-        if data is not None:
-            checksums[name] = data.checksum if isinstance(data, Streamed) else checksum(data)
-    content = {"fit": record.model_dump(), "files": checksums, "column_types": column_types}
-    files[RECORD_FILE] = seal(content)
-    output.change({f"runs/{record.run}/{name}": data for name, data in files.items()})
+
+    def write_arrays(file: BinaryIO) -> None:
+        if isinstance(model, PackedModel):
+            model.copy_arrays(file)
+        description = model.description if isinstance(model, PackedModel) else pack(model, file)
+        files[MODEL_FILE] = seal({"model": description})
+
+    with nullcontext() if model is None else output.streamed(write_arrays) as arrays:
+        if arrays is not None:
+            files[ARRAYS_FILE] = arrays
+        for name, data in files.items():
+            if data is not None:
+                checksums[name] = data.checksum if isinstance(data, Streamed) else checksum(data)
+        content = {"fit": record.model_dump(), "files": checksums, "column_types": column_types}
+        files[RECORD_FILE] = seal(content)
+        output.change({f"runs/{record.run}/{name}": data for name, data in files.items()})
 
 
 def find_fit(output_path: str | Path, run: str, key: str | None) -> FitRecord | None:

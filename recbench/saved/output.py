@@ -132,7 +132,7 @@ class Output:
         """What `write` puts in a file, as content for one `change` within this block."""
         path = self.path / _STREAMED
         try:
-            with self._writing(), path.open("xb") as file:
+            with self._writing(), path.open("x+b") as file:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())

@@ -5,7 +5,7 @@ one user's list takes to make.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -17,8 +17,10 @@ from scipy import sparse
 from recbench.common.errors import InputError
 from recbench.common.limits import MAX_K
 from recbench.data.training import Training
+from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.predictions import value_range
 from recbench.neighbors.rule import SimilarityRule
+from recbench.predictors.item_item import HistoryPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id, Ids
 from recbench.serving.fold_in import HeldOutUsers, new_item, new_user
@@ -45,7 +47,6 @@ class _Asker(NamedTuple):
     row: int
     seen: np.ndarray  # the items that the list leaves out
     own: np.ndarray  # those whose tags are shown beside it
-    is_cold: bool
 
 
 @dataclass(eq=False, repr=False)
@@ -62,8 +63,10 @@ class FittedModel:
     clip_range: tuple[float, float] | None
     transform: str
     seed: int
-    positives: sparse.csr_array | None = None  # the positive training pairs; None: all of `seen`
+    cold_start: ColdStart = None  # type: ignore[assignment]
     held_out: HeldOutUsers | None = None
+    # Earlier releases saved these training pairs in place of `cold_start`; None: all of `seen`.
+    positives: InitVar[sparse.csr_array | None] = None
 
     # These are not saved with the fields above.
     params: dict[str, Any] = field(default_factory=dict, init=False)  # tuned ones included
@@ -71,6 +74,12 @@ class FittedModel:
     trials: "pd.DataFrame | None" = field(default=None, init=False)  # of `recbench.fit`'s tuning
     recipe: Recipe | None = field(default=None, init=False)  # for a predictor too large to save
     plan: "MemoryPlan | None" = field(default=None, init=False)  # of a fit in this process
+
+    def __post_init__(self, positives: sparse.csr_array | None) -> None:
+        if self.cold_start is None:
+            pairs = self.seen if positives is None else positives
+            popularity = np.bincount(pairs.indices, minlength=len(self.items))
+            self.cold_start = ColdStart(np.diff(pairs.indptr) == 0, popularity)
 
     @classmethod
     def of(
@@ -88,21 +97,22 @@ class FittedModel:
         recipe: Recipe | None = None,
     ) -> Self:
         """Assemble the model of a fit. `protocol` and `seed` are those that it is scored with."""
-        seen = train.shared_matrix() if protocol is None else protocol.seen(train)
-        positives = train.for_model(rates=False).shared_matrix()
-        history = None if protocol is None else protocol.history
+        from recbench.evaluation.protocol import FULL_RANKING
+
+        protocol = protocol or FULL_RANKING
+        history = protocol.history
         model = cls(
             name=name,
             predictor=predictor,
             users=Catalog.of("user", train.users, with_tags=False),
             items=Catalog.of("item", train.items, with_tags=True),
-            seen=seen,
+            seen=protocol.seen(train),
             item_rule=item_rule,
             can_rate=can_rate,
             clip_range=value_range(train) if clip and can_rate else None,
             transform=transform,
             seed=seed,
-            positives=None if positives.nnz == seen.nnz else positives,
+            cold_start=ColdStart.of(predictor, train, protocol),
             held_out=None if history is None else HeldOutUsers.of(history, train),
         )
         model.recipe = recipe
@@ -140,8 +150,7 @@ class FittedModel:
         _check_k(k)
         allowed, asker = self._is_candidate(candidates), self._asker(user, friends, history)
         allowed[asker.seen] = False
-        popularity = self._popularity if asker.is_cold else None
-        items = best_items(asker.scores, allowed, k, self.seed, asker.row, popularity)
+        items = best_items(asker.scores, allowed, k, self.seed, asker.row)
         return Recommendations(
             None if user is None else self.users.given_ids.item(asker.row),
             item_columns(self.items, items, asker.scores[items]),
@@ -153,13 +162,11 @@ class FittedModel:
         self, k: int = 20, *, candidates: Ids | None = None
     ) -> "Iterator[pd.DataFrame]":
         """Every user's list, a block of users at a time: user, rank, item, name, score."""
-        from recbench.evaluation.ranking import ColdStart
         from recbench.serving.all_lists import all_lists
 
         _check_k(k)
         among = None if candidates is None else self._is_candidate(candidates)
-        cold_start = ColdStart(self._is_cold, self._popularity)
-        lists = all_lists(self._ranker, self.seen, cold_start, among, k, self.seed, self.plan)
+        lists = all_lists(self._ranker, self.seen, among, k, self.seed, self.plan)
         return (
             as_frame(
                 {"user": self.users.given_ids[users], "rank": ranks}
@@ -187,7 +194,10 @@ class FittedModel:
     def score_pairs(self, pairs: "Pairs") -> "pd.DataFrame":
         """user, item and the score that `recommend` ranks by, for pairs given as to `predict`."""
         ids, users, items = self._pairs(pairs)
-        return as_frame(ids | {"score": _predict(self._ranker, users, items)})
+        scores = _predict(self._with_held_out, users, items).astype(np.float64)
+        if (is_cold := self.cold_start.is_cold[users]).any():  # the rule needs their whole rows
+            scores[is_cold] = HistoryPredictor.predict(self._ranker, users[is_cold], items[is_cold])  # type: ignore[arg-type]
+        return as_frame(ids | {"score": scores})
 
     def predict(self, pairs: "Pairs") -> "pd.DataFrame":
         """user, item and prediction for (user id, item id) pairs, or a frame with those columns.
@@ -230,26 +240,15 @@ class FittedModel:
         number = self.items.find(item)
         return self._search.nearest(number, self.items.tags_of(number), k, by)
 
-    @property
-    def _liked(self) -> sparse.csr_array:
-        return self.seen if self.positives is None else self.positives
-
     @cached_property
-    def _popularity(self) -> np.ndarray:
-        return np.bincount(self._liked.indices, minlength=len(self.items))
-
-    @cached_property
-    def _is_cold(self) -> np.ndarray:
-        is_cold = np.diff(self._liked.indptr) == 0
-        if self.held_out is not None:
-            is_cold &= self.held_out.histories @ self._popularity == 0
-        return is_cold
+    def _with_held_out(self) -> Predictor:
+        fitted = self.predictor.for_ranking()
+        return fitted if self.held_out is None else self.held_out.added_to(fitted)
 
     @cached_property
     def _ranker(self) -> Predictor:
         """Gives each user of the data the scores that their list was ranked by."""
-        fitted = self.predictor.for_ranking()
-        return fitted if self.held_out is None else self.held_out.added_to(fitted)
+        return self.cold_start.applied_to(self._with_held_out)
 
     @cached_property
     def _search(self) -> ItemSearch:
@@ -259,15 +258,14 @@ class FittedModel:
     def _asker(self, user: Id | None, friends: Ids | None, history: Ids | None) -> _Asker:
         if sum(given is not None for given in (user, friends, history)) != 1:
             raise InputError("give either a user, or a new user's history or friends")
-        predictor, row, is_cold = self.predictor.for_ranking(), 0, False
+        predictor, row = self.predictor.for_ranking(), 0
         if user is not None:
             predictor, row = self._ranker, self.users.find(user)
             seen = own = self.seen[[row]].indices
-            is_cold = self._is_cold[row]
         elif friends is not None:
             people = self.users.find_all(friends)
             if self.held_out is not None and self.held_out.is_held_out[people].any():
-                predictor = self._ranker
+                predictor = self._with_held_out
             predictor, seen = new_user(predictor, people), np.empty(0, np.int32)
             own = np.unique(self.seen[people].indices)
         else:
@@ -279,9 +277,11 @@ class FittedModel:
                     f"{self.name} cannot score a new user from a history; give friends, or use a "
                     "top-N model such as item-knn or ease"
                 )
-            predictor, is_cold = folded.for_ranking(), not self._popularity[own].any()
+            popularity = self.cold_start.popularity
+            is_cold = np.array([not popularity[own].any()])
+            predictor = ColdStart(is_cold, popularity, is_known=False).applied_to(folded)
         scores = np.asarray(predictor.score_users(np.array([row], np.int32)))[0]
-        return _Asker(scores, row, seen, own, is_cold)
+        return _Asker(scores, row, seen, own)
 
     def _is_candidate(self, candidates: Ids | None) -> np.ndarray:
         is_candidate = np.full(len(self.items), candidates is None)

@@ -6,24 +6,14 @@ from recbench.common.errors import NonFinitePredictions
 from recbench.neighbors.top_k import tie_keys, tie_ranks
 
 
-def best_items(
-    scores: np.ndarray,
-    allowed: np.ndarray,
-    k: int,
-    seed: int,
-    user: int,
-    popularity: np.ndarray | None,
-) -> np.ndarray:
+def best_items(scores: np.ndarray, allowed: np.ndarray, k: int, seed: int, user: int) -> np.ndarray:
     """One user's list, in the order of `evaluation.ranking.top_k`.
 
-    Loading that function's kernels takes a thousand times as long as this. `popularity` is given
-    for a cold user, and orders the items if all their scores tie.
+    Loading that function's kernels takes a thousand times as long as this.
     """
     items = np.flatnonzero(allowed & (scores != -np.inf))
     if not np.isfinite(scores[items]).all():
         raise NonFinitePredictions("the model gave NaN or infinite ranking scores")
-    if popularity is not None and scores.min() == scores.max():
-        scores = popularity
     if k < len(items):
         items = items[scores[items] >= np.partition(scores[items], -k)[-k]]
     ties = tie_ranks(tie_keys(seed, np.array([user])), items[None])[0]

@@ -4,23 +4,28 @@ Such a file is a zip archive that holds the folder's `model.json` beside the arr
 own checksums guard it.
 """
 
+import io
 import json
+import shutil
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import atomic_write
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
+from recbench.evaluation.cold_users import ColdStart
 from recbench.neighbors.rule import SimilarityRule
 from recbench.saved.arrays import DAMAGE, NotSavable, pack, unpack
+from recbench.saved.fits import PackedModel, update_fit
 from recbench.saved.folder import ARRAYS_FILE, MODEL_FILE, RECORD_FILE, FitFolder, no_fit_at
 from recbench.saved.json_files import damaged, json_text, refuse_newer, with_infinities
+from recbench.saved.output import Output
 from recbench.saved.predictor_classes import predictor_class
-from recbench.saved.records import FORMAT_VERSION
+from recbench.saved.records import FORMAT_VERSION, FitTables
 from recbench.serving.catalog import Catalog
 from recbench.serving.fold_in import HeldOutUsers
 from recbench.serving.model import FittedModel
@@ -28,7 +33,7 @@ from recbench.serving.recipe import Recipe
 
 # Their names and fields are part of the on-disk format.
 SAVED_TYPES = (
-    *(FittedModel, Catalog, SimilarityRule, HeldOutUsers),
+    *(FittedModel, Catalog, SimilarityRule, ColdStart, HeldOutUsers),
     *(Recipe, Training, Rows, Side, Tags),
 )
 
@@ -61,6 +66,29 @@ def write_model(model: FittedModel, path: Path) -> None:
         raise InputError(f"{model.name} cannot be saved: {why}") from None
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def update_names(output: Output, runs: Iterable[str], items: Side) -> None:
+    """Give these saved fits' models the present names of items and tags, with no refit."""
+    names = items.names, items.tags and items.tags.names
+    described = pack(names, io.BytesIO())  # equal arrays have equal descriptions
+    for run in runs:
+        folder = FitFolder(output.path / "runs" / run)
+        if MODEL_FILE not in folder.checksums:
+            continue
+        description = json.loads(folder.intact(MODEL_FILE).read_bytes())["model"]
+        catalog = description["fields"]["items"]["fields"]
+        tags = catalog["tags"]["fields"] if catalog["tags"] else {"names": None}
+        if [catalog["names"], tags["names"]] != described:
+            catalog["names"], tags["names"] = described
+            arrays = partial(_copy_and_add, folder.intact(ARRAYS_FILE), names)
+            update_fit(output, folder.record, FitTables(), model=PackedModel(description, arrays))
+
+
+def _copy_and_add(archive: Path, value: Any, file: BinaryIO) -> None:
+    with archive.open("rb") as source:
+        shutil.copyfileobj(source, file)
+    pack(value, file, mode="a")
 
 
 def _from_folder(path: Path, plugins: Collection[str]) -> FittedModel:
@@ -101,7 +129,9 @@ def _from_file(path: Path, plugins: Collection[str]) -> FittedModel:
 
 
 def _unpacked(description: Any, arrays: Path, plugins: Collection[str]) -> FittedModel:
-    return unpack(description, arrays, SAVED_TYPES, partial(predictor_class, named=plugins))
+    model = unpack(description, arrays, SAVED_TYPES, partial(predictor_class, named=plugins))
+    vars(model.predictor)["knows_cold_users"] = model.cold_start.is_known  # for scoring it again
+    return model
 
 
 def _is_model_file(path: Path) -> bool:

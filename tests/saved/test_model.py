@@ -17,6 +17,9 @@ from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.knn import KNNPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable, packed_bytes
+from recbench.saved.fits import find_fit
+from recbench.saved.output import Output
+from recbench.serving.storage import update_names
 
 
 def all_scores(predictor, train):
@@ -201,3 +204,20 @@ def test_load_model_says_why_there_is_none(make_output, make_record, run_dir):
     }.items():
         with pytest.raises(InputError, match=message):
             load_model(path)
+
+
+def test_new_names_reach_a_saved_model_with_no_refit(run_dir, train):
+    out, before = run_dir.parent.parent, load_model(run_dir).recommend("1").items
+    tags = replace(train.items.tags, names=np.char.upper(train.items.tags.names.astype(str)))
+    renamed = replace(train.items, names="item " + train.items.ids, tags=tags)
+    for items in (renamed, train.items):
+        with Output(out) as output:
+            update_names(output, [run_dir.name], items)
+            written = (run_dir / "model.npz").stat()
+            update_names(output, [run_dir.name], items)
+            assert (run_dir / "model.npz").stat().st_ino == written.st_ino
+        model = load_model(run_dir)
+        assert model.items.names.tolist() == items.names.tolist()
+        assert model.items.tags.names.tolist() == items.tags.names.tolist()
+        assert model.recommend("1").items["score"].equals(before["score"])
+    assert find_fit(out, run_dir.name, "k1")

@@ -48,6 +48,8 @@ def rows(tmp_path, monkeypatch):
 
 def fits_under(kind, runs):
     data = {"ratings": "ratings.csv", "zeros": "value"}
+    if kind == "given":
+        del data["ratings"]
     data["user_links"] = {"path": "links.csv", "directed": False}
     study = {"data": data, "split": {"kind": kind} | SPLITS[kind], "evaluate": {"k": [6]}}
     recbench.run(study | {"stop": {"max_steps": 3}, "runs": runs}, out="out")
@@ -65,6 +67,9 @@ def test_every_kind_of_split_serves_the_scored_lists(rows, kind):
         for user, items in scored.items():
             assert model.recommend(user, 6).items["item"].tolist() == items, (model, user)
             assert everyone[user] == items, (model, user)
+        for user in scored.index[:3]:
+            pairs = model.score_pairs([(user, item) for item in model.items.ids])
+            np.testing.assert_allclose(pairs["score"], model.scores(user), atol=1e-5)
 
 
 def test_a_held_out_user_is_scored_from_the_history_and_is_not_offered_it(rows):
