@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,8 @@ _TASKS_PER_WORKER = 8
 class Product:
     """(left @ right)[i, j] / (row_scales[i] · column_scales[j] + shrinkage).
 
-    Both matrices come from `as_csr`, and all that they store is positive.
+    Both matrices come from `as_csr`, and all that they store is positive. Ties in a row fall by
+    `pruning.tie_ranks` of its number, or of its entry in `owners` if that is given.
     """
 
     left: sparse.csr_array
@@ -31,12 +32,7 @@ class Product:
     column_scales: np.ndarray
     shrinkage: float = 0.0
     zero_diagonal: bool = False
-
-    @classmethod
-    def of(cls, matrix: sparse.csr_array) -> Self:
-        """The matrix itself, for pruning."""
-        identity = as_csr(sparse.eye_array(matrix.shape[0], format="csr"))
-        return cls(identity, as_csr(matrix), np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
+    owners: np.ndarray | None = None
 
     @cached_property
     def _terms(self) -> np.ndarray:
@@ -44,36 +40,48 @@ class Product:
         so_far = np.cumsum(np.diff(self.right.indptr)[self.left.indices], dtype=np.int64)
         return np.diff(np.concatenate([[0], so_far])[self.left.indptr])
 
-    def lengths(self, k: int) -> np.ndarray:
-        """The most entries that each row's list can have."""
-        return np.minimum(self._terms, min(k, self.right.shape[1]))
-
     def lists(
         self, k: int, engine: "Engine | None" = None, rows: np.ndarray | None = None
     ) -> sparse.csr_array:
-        """The k largest entries of each row, or of `rows`. Among equals, the lower column stays."""
-        chosen = np.arange(self.left.shape[0]) if rows is None else rows.astype(np.int64)
-        ends = np.cumsum(self.lengths(k)[chosen])
-        check_entries(int(ends.max(initial=0)))
-        slots = np.concatenate([[0], ends]).astype(np.int32)
-        columns, values = np.zeros(slots[-1], np.int32), np.zeros(slots[-1], np.float32)
+        """The k largest entries of each row, or of `rows`."""
+        rows = np.arange(self.left.shape[0]) if rows is None else rows.astype(np.int64)
+        owners = rows if self.owners is None else self.owners[rows].astype(np.int64)
+        terms, width = self._terms[rows], self.right.shape[1]
+        lists = empty_lists(np.minimum(terms, min(k, width)), width)
         operands = *arrays_of(self.left), *arrays_of(self.right)
         scales = self.row_scales, self.column_scales, self.shrinkage
 
         def fill(first: int, last: int) -> None:
             pruning.prune_product_rows(
-                *operands, *scales, self.zero_diagonal,
-                chosen[first:last], slots[first : last + 1], columns, values,
+                *operands, *scales, self.zero_diagonal, owners[first:last], rows[first:last],
+                lists.indptr[first : last + 1], lists.indices, lists.data,
             )  # fmt: skip
 
-        in_parts(fill, self._terms[chosen], engine)
-        lists = sparse.csr_array((values, columns, slots), shape=(len(chosen), self.right.shape[1]))
+        in_parts(fill, terms, engine)
         lists.eliminate_zeros()
         return lists
 
 
+def empty_lists(lengths: np.ndarray, width: int) -> sparse.csr_array:
+    """A matrix of stored zeros, so many in each row, for a kernel to overwrite."""
+    entries = int(lengths.sum())
+    check_entries(entries)
+    starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    arrays = np.zeros(entries, np.float32), np.zeros(entries, np.int32), starts
+    return sparse.csr_array(arrays, shape=(len(lengths), width))
+
+
+def largest_in_rows(
+    matrix: sparse.csr_array, k: int, engine: "Engine | None", owners: np.ndarray | None = None
+) -> sparse.csr_array:
+    """A copy with each row's k largest entries."""
+    identity = as_csr(sparse.eye_array(matrix.shape[0], format="csr"))
+    scales = np.ones(matrix.shape[0]), np.ones(matrix.shape[1])
+    return Product(identity, as_csr(matrix), *scales, owners=owners).lists(k, engine)
+
+
 def prune_columns(matrix: sparse.csr_array, k: int, engine: "Engine | None" = None) -> None:
-    """Keep each column's k largest entries, in place. Among equals, the lower row stays.
+    """Keep each column's k largest entries, in place.
 
     Transposing there and back would take twice the memory.
     """
@@ -85,7 +93,8 @@ def prune_columns(matrix: sparse.csr_array, k: int, engine: "Engine | None" = No
     pruning.gather_by_column(matrix.indices, matrix.data, counts > k, starts.copy(), gathered)
 
     def select(first: int, last: int) -> None:
-        pruning.least_kept(starts[first : last + 1], gathered, k, least[first:last])
+        keys = np.empty(matrix.shape[0], np.int64)
+        pruning.least_kept(starts, gathered, k, first, last, keys, least)
 
     in_parts(select, lengths, engine)
     gathered = np.empty(0, np.float32)

@@ -1,19 +1,35 @@
-"""Kernels that keep the k largest of some positive values. Among equals, the lower id stays.
+"""Kernels that keep the k largest of some positive values.
 
-Each finds the k-th largest of keys that hold both value and id, and keeps the entries that reach
-it, in their own order. So pruning to k gives the same list at once as by way of a larger k.
+Each finds the k-th largest of keys that hold both a value and its `tie_ranks`, and keeps the
+entries that reach it. So pruning to k gives the same list at once as by way of a larger k.
 """
+
+from typing import Any
 
 import numpy as np
 
-from recbench.common.compiled import BOOL, FLOAT, INT, helper, kernel, reads, writes
+from recbench.common.compiled import BOOL, FLOAT, INT, helper, jitable, kernel, reads, writes
 from recbench.neighbors.csr import CSR
+
+_LOW_32_BITS = 0xFFFFFFFF
+
+
+@jitable
+def tie_ranks(owner: Any, candidate: Any) -> Any:
+    """Of equally similar candidates, `owner` keeps those for which this hash is highest.
+
+    Both are int64 numbers or arrays. Ids often follow popularity, so each owner has its own
+    pseudo-random order instead. No two candidates of one owner get the same rank.
+    """
+    mixed = (candidate + (owner + 1) * 0x3C6EF35F & _LOW_32_BITS) * 0x21F0AAAD & _LOW_32_BITS
+    return (mixed ^ mixed >> 15) * 0x735A2D97 & _LOW_32_BITS
 
 
 @helper
-def _key(value: float, id_: int) -> np.int64:
+def _key(value: float, owner: int, candidate: int) -> np.int64:
     """The bits of positive floats sort as the floats do."""
-    return (np.int64(np.float32(value).view(np.int32)) << 32) - id_
+    bits = np.int64(np.float32(value).view(np.int32))
+    return bits << 32 | tie_ranks(np.int64(owner), np.int64(candidate))
 
 
 @helper
@@ -46,20 +62,37 @@ def _kth_largest(keys: np.ndarray, k: int) -> int:
             low = rank
 
 
+@helper
+def _keep_largest(
+    owner: int, candidates: np.ndarray, values: np.ndarray, k: int, keys: np.ndarray
+) -> int:
+    """Move the k largest values and their candidates to the front, in order. Return how many."""
+    if len(values) <= k:
+        return len(values)
+    for at in range(len(values)):
+        keys[0, at] = keys[1, at] = _key(values[at], owner, candidates[at])
+    least, kept = _kth_largest(keys[1, : len(values)], k), np.uint64(0)
+    for at in range(len(values)):
+        candidates[kept], values[kept] = candidates[at], values[at]
+        kept += np.uint64(keys[0, at] >= least)
+    return k
+
+
 @kernel(
-    *CSR, *CSR, reads("float64"), reads("float64"), FLOAT, BOOL,
+    *CSR, *CSR, reads("float64"), reads("float64"), FLOAT, BOOL, reads("int64"),
     reads("int64"), reads("int32"), writes("int32"), writes("float32"), exact=True,
 )  # fmt: skip
 def prune_product_rows(
     left_starts: np.ndarray, left_columns: np.ndarray, left_values: np.ndarray,
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
     row_scales: np.ndarray, column_scales: np.ndarray, shrinkage: float, zero_diagonal: bool,
-    rows: np.ndarray, slots: np.ndarray, kept_columns: np.ndarray, kept_values: np.ndarray,
+    owners: np.ndarray, rows: np.ndarray, slots: np.ndarray,
+    kept_columns: np.ndarray, kept_values: np.ndarray,
 ) -> None:  # fmt: skip
     """Write the largest entries of the n-th of `rows` to the places slots[n] to slots[n + 1]."""
     width = len(column_scales)
     sums, touched = np.zeros(width), np.empty(width + 1, np.uint32)
-    found, keys = np.empty(width, np.float32), np.empty(width, np.int64)
+    found, keys = np.empty(width, np.float32), np.empty((2, width), np.int64)
     for n, row in enumerate(rows):
         count = np.uint64(0)
         for entry in range(left_starts[row], left_starts[row + 1]):
@@ -74,14 +107,11 @@ def prune_product_rows(
         for at in range(count):
             column = touched[at]
             found[at] = sums[column] / (row_scales[row] * column_scales[column] + shrinkage)
-            keys[at] = _key(found[at], column)
             sums[column] = 0
-        k, place = slots[n + 1] - slots[n], slots[n]
-        least = _kth_largest(keys[:count], k) if k < np.int64(count) else -width
-        for at in range(count):
-            if _key(found[at], touched[at]) >= least:
-                kept_columns[place], kept_values[place] = touched[at], found[at]
-                place += 1
+        for at in range(
+            _keep_largest(owners[n], touched, found[:count], slots[n + 1] - slots[n], keys)
+        ):
+            kept_columns[slots[n] + at], kept_values[slots[n] + at] = touched[at], found[at]
 
 
 @helper
@@ -99,26 +129,26 @@ def _count_bits(word: np.uint64) -> int:
     reads("int64"), reads("int32"), writes("int32"), writes("float32"), exact=True,
 )  # fmt: skip
 def prune_candidates(
-    starts: np.ndarray, features: np.ndarray, holder_starts: np.ndarray, holders: np.ndarray,
+    starts: np.ndarray, features: np.ndarray, member_starts: np.ndarray, members: np.ndarray,
     has_bit: np.ndarray, bits: np.ndarray, norms: np.ndarray, shortlist: int,
     rows: np.ndarray, slots: np.ndarray, kept_columns: np.ndarray, kept_values: np.ndarray,
 ) -> None:  # fmt: skip
-    """Write each row's largest cosines with the listed holders of its features to its slots.
+    """Write to each row's slots its largest cosines with the `members` listed for its features.
 
     Shared features are first counted from those lists and from two words of `bits`, which gives
     a lower bound. The best `shortlist` by that bound then get their exact cosines.
     """
     size = len(norms)
     met, touched = np.zeros(size, np.int32), np.empty(size + 1, np.uint32)
-    found, keys = np.empty(size, np.float32), np.empty(size, np.int64)
+    found, keys = np.empty(size, np.float32), np.empty((2, size), np.int64)
     is_own = np.zeros(len(has_bit), np.uint8)
     for row in rows:
         own, count = features[starts[row] : starts[row + 1]], np.uint64(0)
         met[row] = 1  # the lowest bit says that a vector was met, and the others count
         for feature in own:
-            step, end = 0 if has_bit[feature] else 2, holder_starts[feature + 1]
-            for at in range(np.uint64(holder_starts[feature]), np.uint64(end)):
-                other = np.uint32(holders[at])
+            step, end = 0 if has_bit[feature] else 2, member_starts[feature + 1]
+            for at in range(np.uint64(member_starts[feature]), np.uint64(end)):
+                other = np.uint32(members[at])
                 touched[count] = other
                 count += np.uint64(met[other] == 0)
                 met[other] = (met[other] | 1) + step
@@ -128,26 +158,18 @@ def prune_candidates(
             other = touched[at]
             shared = _count_bits(first & bits[other, 0]) + _count_bits(second & bits[other, 1])
             found[at] = (shared + (met[other] >> 1)) / norms[other]
-            keys[at] = _key(found[at], other)
             met[other] = 0
-        least = _kth_largest(keys[:count], shortlist) if shortlist < np.int64(count) else -size
-        is_own[own], listed = 1, 0
-        for at in range(count):
-            other = touched[at]
-            if _key(found[at], other) >= least:
-                shared = 0
-                for entry in range(np.uint64(starts[other]), np.uint64(starts[other + 1])):
-                    shared += is_own[np.uint32(features[entry])]
-                touched[listed], found[listed] = other, shared / (norms[row] * norms[other])
-                keys[listed] = _key(found[listed], other)
-                listed += 1
+        listed = _keep_largest(row, touched, found[:count], shortlist, keys)
+        is_own[own] = 1
+        for at in range(listed):
+            other, shared = touched[at], 0
+            for entry in range(np.uint64(starts[other]), np.uint64(starts[other + 1])):
+                shared += is_own[np.uint32(features[entry])]
+            found[at] = shared / (norms[row] * norms[other])
         is_own[own] = 0
-        k, place = slots[row + 1] - slots[row], slots[row]
-        least = _kth_largest(keys[:listed], k) if k < listed else -size
-        for n in range(listed):
-            if _key(found[n], touched[n]) >= least:
-                kept_columns[place], kept_values[place] = touched[n], found[n]
-                place += 1
+        k = slots[row + 1] - slots[row]
+        for at in range(_keep_largest(row, touched, found[:listed], k, keys)):
+            kept_columns[slots[row] + at], kept_values[slots[row] + at] = touched[at], found[at]
 
 
 @kernel(reads("int32"), writes("float32"), exact=True)
@@ -178,29 +200,31 @@ def gather_by_column(
         places[column] += wanted[column]
 
 
-@kernel(reads("int64"), reads("float32"), INT, writes("int64"))
-def least_kept(starts: np.ndarray, values: np.ndarray, k: int, least: np.ndarray) -> None:
-    """The k-th largest key of each run of more than k values, with their positions as ids."""
-    longest = 0
-    for n in range(len(least)):  # compiling np.diff would take 7 s and keep 30 MiB
-        longest = max(longest, starts[n + 1] - starts[n])
-    keys = np.empty(longest, np.int64)
-    for n in range(len(least)):
-        run = values[starts[n] : starts[n + 1]]
-        if len(run) > k:
-            for at in range(len(run)):
-                keys[at] = _key(run[at], at)
-            least[n] = _kth_largest(keys[: len(run)], k)
+@kernel(reads("int64"), reads("float32"), INT, INT, INT, writes("int64"), writes("int64"))
+def least_kept(
+    starts: np.ndarray, values: np.ndarray, k: int, first: int, last: int,
+    keys: np.ndarray, least: np.ndarray,
+) -> None:  # fmt: skip
+    """The k-th largest key of each of these columns that has more than k values.
+
+    A value's place in its column stands for its row in the order of ties.
+    """
+    for column in range(first, last):
+        own = values[starts[column] : starts[column + 1]]
+        if len(own) > k:
+            for place in range(len(own)):
+                keys[place] = _key(own[place], column, place)
+            least[column] = _kth_largest(keys[: len(own)], k)
 
 
 @kernel(reads("int32"), writes("float32"), reads("int64"))
 def zero_the_rest(columns: np.ndarray, values: np.ndarray, least: np.ndarray) -> None:
     """Set to 0 each value whose key is under its column's `least`."""
-    positions = np.zeros(len(least), np.int32)
+    places = np.zeros(len(least), np.int32)
     for at in range(len(columns)):
         column = np.uint32(columns[at])
-        values[at] *= np.float32(_key(values[at], positions[column]) >= least[column])
-        positions[column] += 1
+        values[at] *= np.float32(_key(values[at], column, places[column]) >= least[column])
+        places[column] += 1
 
 
 @kernel(reads("int32"), reads("int32"), writes("int64"), writes("int32"))

@@ -73,12 +73,13 @@ def _rule(
     source: Source,
     minimum: float,
 ) -> SimilarityRule:
-    given = {"links": side.links, "tags": side.tag_matrix}
-    if source in given and given[source] is None:
+    # Side data is read only where it is used, since reading it says that cold users are known.
+    links = side.links if source in ("auto", "links") else None
+    tags = side.tag_matrix if source in ("auto", "tags") else None
+    if used := [kind for kind, given in (("links", links), ("tags", tags)) if given is not None]:
+        return SimilarityRule(len(side), "+".join(used), links, tags, minimum)
+    if source in ("links", "tags"):
         raise InputError(f'{name}_similarity = "{source}" needs {name}_{source} under [data]')
     if source == "identity":
         return SimilarityRule(len(side), source)
-    used = {k: v for k, v in given.items() if v is not None and source in ("auto", k)}
-    if not used:
-        return SimilarityRule(len(side), "interactions", None, interactions(), minimum)
-    return SimilarityRule(len(side), "+".join(used), used.get("links"), used.get("tags"), minimum)
+    return SimilarityRule(len(side), "interactions", None, interactions(), minimum)

@@ -1,6 +1,7 @@
 """Scores that are a user's history times a matrix of weights between items."""
 
 from dataclasses import dataclass, replace
+from operator import matmul
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +13,39 @@ from recbench.neighbors.top_k import dense_product, product_top_k
 from recbench.predictors.predictor import DataclassPredictor
 
 _CELLS_AT_ONCE = 1 << 22
-FUSED_USERS = 512  # in a call of `product_top_k`, whose memory does not grow with them
+_FUSED_USERS = 512  # in a call of `product_top_k`, whose memory does not grow with them
+
+SparseOperands = tuple[sparse.csr_array, sparse.csr_array]
 
 
 class HistoryPredictor(DataclassPredictor):
-    """Scores all items at once from a history. A subclass gives `score_users` and `fold_in`."""
+    """Scores all items at once from a history.
+
+    A subclass gives `score_users` or `_sparse_operands`. Unless it keeps the users' rows in a
+    field called `history`, it also gives `fold_in`.
+    """
+
+    def _sparse_operands(self) -> SparseOperands | None:
+        """Two matrices whose product is the scores, which can then be ranked a row at a time."""
+        return None
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        operands = self._sparse_operands()
+        assert operands is not None
+        return dense_product(operands[0][users], operands[1])
+
+    def top_k(
+        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if operands := self._sparse_operands():
+            return product_top_k(operands[0][users], operands[1], masked, k, tie_keys)
+        return super().top_k(users, masked, k, tie_keys)
+
+    def users_at_once(self, memory_bytes: int) -> int:
+        return _FUSED_USERS if self._sparse_operands() else super().users_at_once(memory_bytes)
+
+    def fold_in(self, histories: sparse.csr_array) -> Self:
+        return replace(self, history=histories)  # type: ignore[type-var]
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         distinct, rows = np.unique(users, return_inverse=True)
@@ -32,16 +61,22 @@ class HistoryPredictor(DataclassPredictor):
     def item_similarities(self, item: int) -> np.ndarray:
         """The scores of a user who has this item alone."""
         alone = self.fold_in(sparse.csr_array(([1.0], ([0], [item])), shape=(1, self.n_items)))
-        assert alone is not None
         return alone.score_users(np.zeros(1, np.int32))[0].astype(np.float64)
 
 
 @dataclass(eq=False)
 class ItemItemPredictor(HistoryPredictor):
-    """history @ weights, where weights[i, j] is what having item i adds to the score of item j.
+    """Scores that are `history @ weights`. It also scores a new user from a history.
 
-    `history` is users × items. `weights` is items × items: a SciPy sparse matrix, which is held
-    in float32, an array, or a block matrix.
+    Parameters
+    ----------
+    history : sparse matrix or array
+        Users × items, usually `train.matrix()`.
+    weights : sparse matrix, array or block matrix
+        Items × items. `weights[i, j]` is what having item i adds to the score of item j. A
+        sparse matrix is held in float32.
+    notes : tuple of str, optional
+        What a reader of the table should know about this fit.
     """
 
     history: sparse.csr_array
@@ -64,26 +99,17 @@ class ItemItemPredictor(HistoryPredictor):
         # Told by its method, since importing the class would load Dask with every saved model.
         return hasattr(self.weights, "to_dask")
 
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        history = self.history[users]
-        if sparse.issparse(self.weights):
-            return dense_product(history, self.weights)
-        return history @ self.weights
+    def _sparse_operands(self) -> SparseOperands | None:
+        return (self.history, self.weights) if sparse.issparse(self.weights) else None
 
-    def top_k(
-        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if not sparse.issparse(self.weights):
-            return super().top_k(users, masked, k, tie_keys)
-        return product_top_k(self.history[users], self.weights, masked, k, tie_keys)
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        multiply = dense_product if sparse.issparse(self.weights) else matmul
+        return multiply(self.history[users], self.weights)
 
     def users_at_once(self, memory_bytes: int) -> int:
         if self._reads_blocks:  # each call reads nearly all its blocks
             return max(1, memory_bytes // (16 * self.n_items))
-        return FUSED_USERS if sparse.issparse(self.weights) else super().users_at_once(memory_bytes)
-
-    def fold_in(self, histories: sparse.csr_array) -> Self:
-        return replace(self, history=histories)
+        return super().users_at_once(memory_bytes)
 
     def for_workers(self) -> Self | None:
         return self if self._reads_blocks else None

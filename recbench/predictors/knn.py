@@ -7,19 +7,29 @@ import numpy as np
 from scipy import sparse
 
 from recbench.common.compiled import kernel, reads, writes
-from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.product import ranges_of
 from recbench.neighbors.rule import SimilarityRule
+from recbench.neighbors.search import Nearest, longest_lists
 from recbench.predictors.factor import FactorPredictor
-from recbench.predictors.item_item import ItemItemPredictor
+from recbench.predictors.item_item import ItemItemPredictor, SparseOperands
 from recbench.predictors.predictor import DataclassPredictor, Predictor
 
 _WEIGHTS_AT_ONCE = 1 << 20
 _PAIR_BYTES = 80  # of a pair in `predict`, with its temporaries
 
 
+@dataclass(eq=False)
 class NeighborSumPredictor(ItemItemPredictor):
-    """Each column of its weights lists that item's nearest neighbours."""
+    """history @ weights + offsets. Each column of the weights lists that item's neighbours."""
+
+    offsets: np.ndarray | None = None
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        scores = super().score_users(users)
+        return scores if self.offsets is None else np.add(scores, self.offsets, out=scores)
+
+    def _sparse_operands(self) -> SparseOperands | None:
+        return super()._sparse_operands() if self.offsets is None else None
 
     def item_similarities(self, item: int) -> np.ndarray:
         return self.weights[:, [item]].toarray()[:, 0].astype(np.float64)
@@ -55,7 +65,7 @@ class KNNPredictor(DataclassPredictor):
         pairs = np.append(firsts, len(users)), items[order].astype(np.int32)
         scores, by_item = self.base.predict(users, items), self.residuals[distinct].tocsc()
         rated, sums = np.flatnonzero(np.diff(by_item.indptr)), np.zeros((len(users), 2))
-        for first, last in ranges_of(self._lengths()[rated], _WEIGHTS_AT_ONCE):
+        for first, last in ranges_of(self._lengths[rated], _WEIGHTS_AT_ONCE):
             some = rated[first:last]
             similar = self._similar_to(some)
             weights = np.power(similar.data, self.sharpness, dtype=np.float64)
@@ -67,9 +77,10 @@ class KNNPredictor(DataclassPredictor):
         scores[order] += sums[:, 0] / (sums[:, 1] + self.shrinkage)
         return scores
 
+    @cached_property
     def _lengths(self) -> np.ndarray:
         if self.similarities is None:
-            return self._nearest.lengths(self.n_items)
+            return longest_lists(self.rule.reversed(), self.n_items)
         return np.diff(self.similarities.indptr)
 
     def _similar_to(self, items: np.ndarray) -> sparse.csr_array:

@@ -11,11 +11,29 @@ from recbench.neighbors.top_k import select_top_k
 
 
 class Predictor:
-    """Scores pairs, and blocks of users against all items. Both must be thread-safe."""
+    """The result of a fit. It scores pairs, and blocks of users against all items.
+
+    A subclass sets `n_items` and gives `predict`; the other methods are optional. Users and items
+    are given by their numbers in the training data. Several threads may call a method at once.
+
+    Attributes
+    ----------
+    n_items : int
+        The number of items, including those with no training row.
+    notes : tuple of str
+        What a reader of the table should know about this fit.
+    ranking : {"full", "given", "sampled"}
+        Whether it ranks all items itself, or repeats lists that it was given, which may have been
+        made from a sample of the items.
+    knows_cold_users : bool, array of bool by user, or None
+        Which users with no training row it has learnt about. The others get the most popular
+        items. With None, recbench decides by the side data that the fit has read.
+    """
 
     n_items: int
-    notes: tuple[str, ...] = ()  # what a reader of the table should know about this fit
-    ranking: Literal["full", "given", "sampled"] = "full"  # as in `FitRecord`
+    notes: tuple[str, ...] = ()
+    ranking: Literal["full", "given", "sampled"] = "full"
+    knows_cold_users: np.ndarray | bool | None = None
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The unclipped float64 score of each (user, item) pair, given by their numbers."""

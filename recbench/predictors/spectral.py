@@ -36,9 +36,6 @@ class ProjectionPredictor(HistoryPredictor):
         strips = memory_bytes // (STRIP_BYTES * self.n_items)
         return int(np.clip(USERS_PER_STRIP * strips, USERS_PER_STRIP, _MOST_USERS))
 
-    def fold_in(self, histories: sparse.csr_array) -> Self:
-        return replace(self, history=histories)
-
 
 @dataclass(eq=False)
 class GraphFilterPredictor(HistoryPredictor):

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 from scipy import sparse
 
-from recbench.neighbors.nearest import cosines
-from recbench.neighbors.top_k import dense_product, product_top_k
-from recbench.predictors.item_item import FUSED_USERS, HistoryPredictor
+from recbench.neighbors.rule import SimilarityRule
+from recbench.neighbors.search import Nearest
+from recbench.predictors.item_item import HistoryPredictor, SparseOperands
 
 
 @dataclass(eq=False)
@@ -24,19 +23,11 @@ class UserKNNPredictor(HistoryPredictor):
     def __post_init__(self) -> None:
         self.n_items = self.interactions.shape[1]
 
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        return dense_product(self.weights[users], self.interactions)
-
-    def top_k(
-        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return product_top_k(self.weights[users], self.interactions, masked, k, tie_keys)
-
-    def users_at_once(self, memory_bytes: int) -> int:
-        return FUSED_USERS
+    def _sparse_operands(self) -> SparseOperands:
+        return self.weights, self.interactions
 
     def fold_in(self, histories: sparse.csr_array) -> Self:
-        source = cosines(self.interactions, self.similarity_shrinkage, queries=histories)
-        weights = source.lists(self.neighbors)
+        rule = SimilarityRule(self.interactions.shape[0], "interactions", None, self.interactions)
+        weights = Nearest(rule, self.similarity_shrinkage).lists_for_new(histories, self.neighbors)
         weights.data **= self.sharpness
         return replace(self, weights=weights)

@@ -5,6 +5,7 @@ of it then serves a whole block of vectors.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,20 +39,25 @@ class Spectrum:
         return factors, max(problem.energy - float(lowered @ (2 * values - lowered)), 0.0)
 
 
-def spectra(problem: Problem, start: np.ndarray, seed: int) -> Iterator[Spectrum]:
+def spectra(
+    problem: Problem, start: np.ndarray, seed: int, state: dict[str, Any]
+) -> Iterator[Spectrum]:
     """An ever better truncated SVD after each read of y.
 
-    Extra columns beside `start` speed up the last of the wanted vectors.
+    Extra columns beside `start` speed up the last of the wanted vectors. `state` holds the
+    basis for the next read, from which a later call resumes.
     """
-    extra = np.random.default_rng(seed).normal(size=(len(start), max(10, start.shape[1] // 5)))
-    basis = np.hstack([start, extra])
+    if not state:
+        shape = len(start), max(10, start.shape[1] // 5)
+        state["basis"] = np.hstack([start, np.random.default_rng(seed).normal(size=shape)])
     while True:
-        basis = np.linalg.qr(basis)[0]
+        basis = np.linalg.qr(state.pop("basis"))[0]
         item_products, next_basis = problem.products(basis)
         squares, turn = np.linalg.eigh(gram(item_products, problem.engine))
         values, turn = np.sqrt(np.maximum(squares[::-1], 0)), turn[:, ::-1]
-        yield Spectrum(values, basis @ turn, item_products, turn)
-        basis = next_basis @ turn
+        state["basis"], basis = next_basis @ turn, basis @ turn
+        del next_basis
+        yield Spectrum(values, basis, item_products, turn)
 
 
 def leading_spectrum(problem: Problem, rank: int, tolerance: float) -> Spectrum:
@@ -59,7 +65,7 @@ def leading_spectrum(problem: Problem, rank: int, tolerance: float) -> Spectrum:
     start = np.random.default_rng(0).normal(size=(problem.shape[0], rank))
     start[:, 0] = 1  # ratings have a mean, so this is close to the first singular vector
     energy = -1.0
-    for spectrum in islice(spectra(problem, start, seed=1), _MOST_READS):
+    for spectrum in islice(spectra(problem, start, 1, {}), _MOST_READS):
         previous, energy = energy, float(np.sum(spectrum.values[:rank] ** 2))
         if energy - previous <= tolerance * energy:
             break

@@ -4,7 +4,7 @@ from typing import ClassVar
 import numpy as np
 
 from recbench.solvers.problem import Kind, Problem
-from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.solver import Progress, Solver, State
 from recbench.solvers.spectrum import spectra
 
 
@@ -16,9 +16,14 @@ class SVD(Solver):
     can_stall: ClassVar[bool] = False
 
     def steps(
-        self, problem: Problem, user_factors: np.ndarray, item_factors: np.ndarray, seed: int
+        self,
+        problem: Problem,
+        user_factors: np.ndarray,
+        item_factors: np.ndarray,
+        seed: int,
+        state: State | None = None,
     ) -> Iterator[Progress]:
         del item_factors
-        for spectrum in spectra(problem, user_factors, seed + 1):
+        for spectrum in spectra(problem, user_factors, seed + 1, {} if state is None else state):
             factors, loss = spectrum.optimum(problem, user_factors.shape[1])
             yield Progress(*factors, loss)

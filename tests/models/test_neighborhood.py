@@ -17,7 +17,9 @@ from recbench.models.item_item.rp3beta import RP3Beta
 from recbench.models.item_item.user_knn import UserKNN
 from recbench.models.model import Context, Search
 from recbench.neighbors import pruning
+from recbench.neighbors.top_k import tie_keys
 from recbench.predictors import knn
+from tests.neighbors.plain import plain_top
 from tests.support import generators
 
 neighbor_counts = st.sampled_from([1, 2, 3, 7, 10**30])
@@ -69,12 +71,6 @@ def off_diagonal(matrix):
     return matrix - np.diag(np.diag(matrix))
 
 
-def largest_in_rows(matrix, k):
-    matrix = matrix.astype(np.float32).astype(np.float64)  # values that are equal on paper must tie
-    ranks = np.argsort(np.argsort(-matrix, axis=1, kind="stable"), axis=1)
-    return np.where(ranks < min(k, matrix.shape[1]), matrix, 0)
-
-
 def item_similarities(train, item_similarity, similarity_shrinkage, min_similarity, neighbors):
     source, shrinkage = item_similarity, similarity_shrinkage
     vectors = dense(train.matrix()).T if source == "interactions" else dense(train.items.tag_matrix)
@@ -82,7 +78,7 @@ def item_similarities(train, item_similarity, similarity_shrinkage, min_similari
     similar[similar.round(12) < min_similarity] = 0
     if source in ("links", "auto"):
         similar = np.maximum(similar, dense(train.items.links))
-    return largest_in_rows(off_diagonal(similar), neighbors)
+    return plain_top(off_diagonal(similar), neighbors)
 
 
 item_parameters = st.fixed_dictionaries(
@@ -101,6 +97,20 @@ def test_item_knn_sums_the_targets_nearest_neighbors(train, parameters, sharpnes
     predictor = fit(ItemKNN(sharpness=sharpness, **parameters), train, workers)
     np.testing.assert_allclose(all_scores(predictor, train), train.matrix() @ weights.T, rtol=1e-5)
     np.testing.assert_allclose(predictor.item_similarities(0), weights[0], rtol=1e-5)
+
+
+@given(trainings(), item_parameters, sharpnesses)
+def test_normalized_item_knn_adds_the_mean_deviation_to_the_items_mean(
+    train, parameters, sharpness
+):
+    weights, x = item_similarities(train, **parameters) ** sharpness, dense(train.matrix())
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    expected = (x - x.mean(axis=0)) @ weights.T + x.mean(axis=0)
+    predictor = fit(ItemKNN(normalize=True, sharpness=sharpness, **parameters), train)
+    np.testing.assert_allclose(all_scores(predictor, train), expected, atol=1e-5)
+    users, folded = np.arange(len(x)), predictor.fold_in(train.matrix()[::-1])
+    _, best = folded.top_k(users, sparse.csr_array(x.shape), 1, tie_keys(0, users))
+    np.testing.assert_allclose(best[::-1, 0], expected.max(axis=1), atol=1e-5)
 
 
 @given(trainings(implicit=False), item_parameters, sharpnesses, st.booleans(), generators)
@@ -125,10 +135,13 @@ def test_item_knn_rates_by_a_weighted_mean(
 def test_user_knn_sums_the_nearest_users(train, k, shrinkage, sharpness, workers, generator):
     model = UserKNN(neighbors=k, similarity_shrinkage=shrinkage, sharpness=sharpness)
     predictor, x = fit(model, train, workers), dense(train.matrix())
-    weights = largest_in_rows(off_diagonal(cosine(x, x, shrinkage)), k) ** sharpness
+    weights = plain_top(off_diagonal(cosine(x, x, shrinkage)), k) ** sharpness
     np.testing.assert_allclose(all_scores(predictor, train), weights @ x, rtol=1e-5)
     new = (generator.random(x.shape) < 0.3).astype(np.float64)
-    weights = largest_in_rows(cosine(new, x, shrinkage), k) ** sharpness
+    weights = (
+        plain_top(cosine(new, x, shrinkage), k, new.astype(int) @ np.arange(x.shape[1]))
+        ** sharpness
+    )
     folded = predictor.fold_in(sparse.csr_array(new))
     np.testing.assert_allclose(all_scores(folded, train), weights @ x, rtol=1e-5)
 
@@ -138,11 +151,27 @@ def test_rp3beta_prunes_rows_then_columns(train, k, alpha, beta, workers):
     x = dense(train.matrix())
     steps = (np.maximum(x.sum(axis=1), 1) ** -alpha).astype(np.float32)
     walks = (x.T * steps) @ x / np.maximum(x.sum(axis=0), 1) ** beta
-    walks = largest_in_rows(off_diagonal(walks), k)
-    weights = largest_in_rows(walks.T / np.maximum(walks.sum(axis=1), 1e-300), k).T
+    walks = plain_top(off_diagonal(walks), k).astype(np.float32).astype(np.float64)
+    columns = walks.T / np.maximum(walks.sum(axis=1), 1e-300)
+    weights = plain_top(columns, k, candidates=np.cumsum(columns > 0, axis=1) - 1).T
     predictor = fit(RP3Beta(alpha=alpha, beta=beta, neighbors=k), train, workers)
     np.testing.assert_allclose(all_scores(predictor, train), x @ weights, rtol=1e-5)
     np.testing.assert_allclose(predictor.item_similarities(0), weights[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [ItemKNN, UserKNN, RP3Beta])
+def test_tied_neighbors_are_not_those_of_the_low_ids(kind):
+    train = training(np.random.default_rng(0), (200, 200), 1.0)
+    weights = fit(kind(neighbors=5), train).weights.tocoo()
+    for ids in weights.coords:
+        assert 0.35 < np.mean(ids < 100) < 0.65
+
+
+def test_a_new_users_tied_neighbors_do_not_depend_on_the_batch():
+    train = training(np.random.default_rng(0), (60, 4), 0.5)
+    predictor, histories = fit(UserKNN(neighbors=3), train), train.matrix()
+    forwards, backwards = (predictor.fold_in(h) for h in (histories, histories[::-1]))
+    np.testing.assert_array_equal(all_scores(forwards, train), all_scores(backwards, train)[::-1])
 
 
 @pytest.mark.parametrize("kind", [ItemKNN, UserKNN, RP3Beta])
@@ -153,7 +182,7 @@ def test_trials_share_one_product_and_equal_plain_fits(monkeypatch, kind):
     rows_built, build = [], pruning.prune_product_rows
 
     def counting(*arguments):
-        zero_diagonal, rows = arguments[9:11]  # cutting a list from a longer one leaves it be
+        zero_diagonal, _, rows = arguments[9:12]  # cutting a list from a longer one leaves it be
         rows_built.extend(rows if zero_diagonal else [])
         build(*arguments)
 

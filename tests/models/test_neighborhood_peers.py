@@ -70,3 +70,19 @@ def test_similaripys_walks_start_from_the_users_items():
     walks = (x.T / per_item[:, None] / per_user) @ x / per_item**0.3
     model = registry.models.get("similaripy-rp3beta")(beta=0.3)
     np.testing.assert_allclose(scores(model), x @ walks, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in PEERS if name.startswith("irspack")])
+def test_the_search_covers_irspacks_own(name):
+    attribute, renamed = PEERS[name]
+    ours = {renamed.get(k, k): v for k, v in registry.models.get(name).search_space.items()}
+    theirs = getattr(library_of(name), attribute).default_tune_range
+    assert {own.name for own in theirs} == set(ours)
+    for own in theirs:
+        values = ours[own.name]
+        if hasattr(own, "choices"):
+            assert set(values) == set(own.choices)
+        elif isinstance(values, list):
+            assert {own.low, own.high} <= set(values)
+        else:
+            assert values["low"] <= own.low and own.high <= values["high"]

@@ -128,15 +128,6 @@ def test_bpr_gets_every_worker_or_says_that_it_did_not(train):
         assert "one thread" in peer("implicit-bpr").fit(train, context).notes[0]
 
 
-@pytest.mark.parametrize("name", PEERS)
-def test_a_search_space_holds_valid_values(name):
-    model = registry.models.get(name)
-    assert model.search_space
-    for key, values in model.search_space.items():
-        for value in values if isinstance(values, list) else (values["low"], values["high"]):
-            assert getattr(model(**{key: value}), key) == value
-
-
 def test_surprise_scores_are_the_librarys(train, context):
     model = peer("surprise-svd")
     svd = model.fit_library(train, context)

@@ -21,6 +21,7 @@ from recbench.solvers.svd import SVD
 from recbench.study.file.spec import Stop
 from recbench.study.training.fitting import Fitter, SolverPlan
 from recbench.testing import sample_training
+from tests.neighbors.plain import plain_top
 from tests.support import generators
 
 
@@ -94,8 +95,7 @@ def plain_weights(model, has, links, tags, k, shrinkage):
     plain = cosines(1.0 * (counts > 0), 0).round(6)
     plain = np.maximum(plain * (plain >= model.min_similarity), links)
     plain *= has.any(axis=1) * (1 - np.eye(size))
-    places = np.argsort(np.argsort(-plain, kind="stable"))
-    is_neighbor = (plain > 0) & (places < (size if k == "all" else k))
+    is_neighbor = plain_top(plain, size if k == "all" else k) > 0
     rarity = np.log1p(size / np.maximum((counts > 0).sum(axis=0), 1)) * (counts > 0)
     vectors = np.sqrt(counts * rarity / (rarity[counts > 0].mean() if counts.any() else 1))
     similarities = np.maximum(cosines(vectors, model.similarity_shrinkage), links)

@@ -15,6 +15,7 @@ from recbench.solvers.pairwise import PairwiseProblem
 from recbench.solvers.problem import starting_factors
 from recbench.solvers.sgd import SGD
 from recbench.solvers.solver import Progress, Solver
+from recbench.solvers.svd import SVD
 from recbench.solvers.vectorized import Vectorized
 from tests.solvers.test_solvers import random_problem
 
@@ -24,6 +25,7 @@ CASES = [
     *((kind, solver) for kind in ("sparse", "dense", "pairwise") for solver in STOCHASTIC),
     *((kind, solver) for kind in Solver.solves for solver in (ALS(), Vectorized())),
     ("implicit, by conjugate gradients", ALS()),
+    ("dense", SVD()),
 ]
 
 

@@ -1,8 +1,9 @@
-"""ItemKNN: Deshpande and Karypis, "Item-based top-N recommendation algorithms", ACM TOIS 22
+"""ItemKNN, after Deshpande and Karypis, "Item-based top-N recommendation algorithms", ACM TOIS 22
 (2004), and for ratings Sarwar, Karypis, Konstan and Riedl, WWW 2001."""
 
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 from scipy import sparse
 
@@ -11,9 +12,10 @@ from recbench.data.training import Training
 from recbench.models.baselines.baseline import BaselineParameters
 from recbench.models.item_item.neighbor_lists import list_needs, neighbor_lists
 from recbench.models.model import Context, Needs
-from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.product import into_transpose
+from recbench.neighbors.pruning import scale_rows_to_sum_1
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
+from recbench.neighbors.search import Nearest
 from recbench.predictors.knn import KNNPredictor, NeighborSumPredictor
 from recbench.predictors.predictor import Predictor
 
@@ -27,7 +29,8 @@ class ItemKNN(BaselineParameters):
     """Ranks by Σ w, and rates by base + Σ w·(r − base) / (Σ w + shrinkage), over the user's items.
 
     w is x_i·x_j / (‖x_i‖‖x_j‖ + similarity_shrinkage), raised to `sharpness`, where the user's
-    item is among the target's `neighbors` nearest.
+    item is among the target's `neighbors` nearest. This pruning is a variant: Deshpande and
+    Karypis keep the nearest of each of the user's items instead.
     """
 
     feedback: Literal["auto", "implicit", "explicit"] = "auto"
@@ -38,6 +41,8 @@ class ItemKNN(BaselineParameters):
     """Added to the cosine's denominator. Unset: 10 for lists, 0 for ratings."""
     sharpness: float | None = Field(None, gt=0, allow_inf_nan=False)
     """The power to which similarities are raised. Unset: 1 for lists, 2 for ratings."""
+    normalize: bool = False
+    """Rank by m + Σ w·(x − m) / Σ w over all of the target's neighbours; m is an item's mean."""
     shrinkage: float = Field(1.0, gt=0, allow_inf_nan=False)
     """The weight of the baseline in every predicted rating."""
     item_similarity: Source = "interactions"
@@ -51,7 +56,12 @@ class ItemKNN(BaselineParameters):
         "similarity_shrinkage": {"low": 1.0, "high": 10000.0, "log": True},
         "sharpness": {"low": 0.33, "high": 3.0, "log": True},
     }
-    cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors", "sharpness", "shrinkage")
+    cheap_parameters: ClassVar[tuple[str, ...]] = (
+        "neighbors",
+        "sharpness",
+        "normalize",
+        "shrinkage",
+    )
 
     def can_rate(self) -> bool:
         return self.feedback != "implicit"
@@ -66,7 +76,9 @@ class ItemKNN(BaselineParameters):
         baseline = self.baseline
         base = context.shared("base", baseline, lambda: baseline.fit_base(train)).predictor
         residuals = train.matrix(rows.value - base.predict(rows.user, rows.item))
-        pruned = neighbors and self._similarities(train, context, "for ratings", _FOR_RATINGS)
+        pruned = neighbors and into_transpose(
+            self._lists(train, context, "for ratings", _FOR_RATINGS)
+        )
         ranker = self._ranker(train, context) if self.feedback == "auto" else None
         return KNNPredictor(
             base, residuals, self._rule(train), sharpness, self.shrinkage,
@@ -75,20 +87,24 @@ class ItemKNN(BaselineParameters):
 
     def _ranker(self, train: Training, context: Context) -> Predictor:
         liked = train.for_model(rates=False)
-        weights = self._similarities(liked, context, "for lists", _FOR_LISTS)
-        weights.data **= self._settings(_FOR_LISTS)["sharpness"]
-        return NeighborSumPredictor(liked.matrix(), weights)
+        lists, offsets = self._lists(liked, context, "for lists", _FOR_LISTS), None
+        lists.data **= self._settings(_FOR_LISTS)["sharpness"]
+        if self.normalize:
+            lists.eliminate_zeros()  # a high power can round all of a list to 0
+            scale_rows_to_sum_1(lists.indptr, lists.data)
+            means = (liked.item_counts / liked.shape[0]).astype(np.float32)
+            offsets = means - lists @ means
+        weights = into_transpose(lists)
+        del lists  # before the history takes memory
+        return NeighborSumPredictor(liked.matrix(), weights, offsets=offsets)
 
-    def _similarities(
+    def _lists(
         self, train: Training, context: Context, purpose: str, unset: dict[str, Any]
     ) -> sparse.csr_array:
-        """Items × items, with each target's nearest neighbours in its column."""
-        neighbors, shrinkage, _ = self._settings(unset).values()
-        source = Nearest(self._rule(train), shrinkage)
+        """Items × items, with each target's nearest neighbours in its row."""
+        rule, (neighbors, shrinkage, _) = self._rule(train), self._settings(unset).values()
         settings = shrinkage, self.item_similarity, self.min_similarity
-        lists = neighbor_lists(source, neighbors, context, purpose, settings)
-        del source  # before the transpose takes memory
-        return into_transpose(lists)
+        return neighbor_lists(Nearest(rule, shrinkage), rule, neighbors, context, purpose, settings)
 
     def _settings(self, unset: dict[str, Any]) -> dict[str, Any]:
         return unset | self.model_dump(include=set(unset), exclude_none=True)
@@ -100,9 +116,9 @@ class ItemKNN(BaselineParameters):
         return user_rule(train, "identity"), self._rule(train)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        source, neighbors = Nearest(self._rule(train), 0.0), self._settings(_FOR_LISTS)["neighbors"]
+        neighbors = self._settings(_FOR_LISTS)["neighbors"]
         for_both = self.neighbors and self.feedback == "auto" and not train.implicit
-        return list_needs(source, neighbors, train, plan, kept=2 if for_both else 1)
+        return list_needs(self._rule(train), neighbors, train, plan, kept=2 if for_both else 1)
 
     def resolved(self, train: Training) -> dict[str, Any]:
         record: dict[str, Any] = {"item_similarity": self._rule(train).source}

@@ -2,50 +2,53 @@
 
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
 from recbench.data.training import Training
 from recbench.models.model import Context, Needs
-from recbench.neighbors.nearest import Nearest
-from recbench.neighbors.product import Product
+from recbench.neighbors.product import Product, largest_in_rows
+from recbench.neighbors.rule import SimilarityRule
+from recbench.neighbors.search import Nearest, longest_lists
 
 _ENTRY_BYTES = 8  # a float32 and an int32
 _ROW_BYTES = 40  # of a training row: in the matrix, in its transpose, and in counting the work
-_TASK_BYTES = 24  # of a column, while a task builds a row
+_TASK_BYTES = 32  # of a column, while a task builds a row
 
 
 def neighbor_lists(
-    source: Nearest | Product, k: int, context: Context, name: str, settings: Any
+    source: Nearest | Product,
+    rule: SimilarityRule,
+    k: int,
+    context: Context,
+    name: str,
+    settings: Any,
 ) -> sparse.csr_array:
-    """`source.lists(k)`, which the caller may change.
+    """`source.lists(k)`, which the caller may change. `rule` says who can be whose neighbour.
 
     Trials with equal `settings` cut theirs from one at the search's largest k, if memory allows.
     """
     largest = max(k, int(context.largest("neighbors", k)))
-    room = context.workspace.plan.spare if context.workspace else float("inf")
+    spare = context.workspace.plan.spare if context.workspace else np.inf
     # Beside the shared lists stand the trial's own, and half as much again while it builds.
-    if context.search is None or 2.5 * _list_bytes(source, largest) > room:
+    if context.search is None or 2.5 * _list_bytes(rule, largest) > spare:
         return source.lists(k, context.engine)
     shared = context.shared(
         name, (settings, largest), lambda: source.lists(largest, context.engine)
     )
-    return Product.of(shared).lists(k, context.engine)
+    return largest_in_rows(shared, k, context.engine)
 
 
 def list_needs(
-    source: Nearest | Product,
-    k: int,
-    train: Training,
-    plan: MemoryPlan,
-    kept: int = 1,
+    rule: SimilarityRule, k: int, train: Training, plan: MemoryPlan, kept: int = 1
 ) -> Needs:
     """Of a fit that keeps so many sets of lists, and takes half a set more while it builds."""
-    lists, rows = _list_bytes(source, k), _ROW_BYTES * len(train.rows)
+    lists, rows = _list_bytes(rule, k), _ROW_BYTES * len(train.rows)
     tasks = plan.workers * _TASK_BYTES * max(train.shape)
     held = kept * lists + rows
     return Needs(building=held + lists // 2 + tasks, held=held, advice="lower `neighbors`")
 
 
-def _list_bytes(source: Nearest | Product, k: int) -> int:
-    return _ENTRY_BYTES * int(source.lengths(k).sum())
+def _list_bytes(rule: SimilarityRule, k: int) -> int:
+    return _ENTRY_BYTES * int(longest_lists(rule, k).sum())

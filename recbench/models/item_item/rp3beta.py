@@ -13,6 +13,7 @@ from recbench.models.model import Context, Model, Needs
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.product import Product, prune_columns
 from recbench.neighbors.pruning import scale_rows_to_sum_1
+from recbench.neighbors.rule import item_rule
 from recbench.predictors.item_item import ItemItemPredictor
 
 _STEEPEST = 3  # powers of large counts would leave the range of float32
@@ -43,14 +44,20 @@ class RP3Beta(Model):
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors",)
 
     def fit(self, train: Training, context: Context) -> ItemItemPredictor:
-        settings = self.alpha, self.beta
-        weights = neighbor_lists(self._walks(train), self.neighbors, context, "walks", settings)
+        weights = neighbor_lists(
+            self._walks(train),
+            item_rule(train, "interactions"),
+            self.neighbors,
+            context,
+            "walks",
+            (self.alpha, self.beta),
+        )
         scale_rows_to_sum_1(weights.indptr, weights.data)
         prune_columns(weights, self.neighbors, context.engine)
         return ItemItemPredictor(train.matrix(), weights)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        return list_needs(self._walks(train), self.neighbors, train, plan)
+        return list_needs(item_rule(train, "interactions"), self.neighbors, train, plan)
 
     def _walks(self, train: Training) -> Product:
         steps = train.user_counts[train.rows.user] ** -self.alpha

@@ -9,7 +9,8 @@ from recbench.blocks.memory import MemoryPlan
 from recbench.data.training import Training
 from recbench.models.item_item.neighbor_lists import list_needs, neighbor_lists
 from recbench.models.model import Context, Model, Needs
-from recbench.neighbors.nearest import cosines
+from recbench.neighbors.rule import user_rule
+from recbench.neighbors.search import Nearest
 from recbench.predictors.user_knn import UserKNNPredictor
 
 
@@ -30,17 +31,17 @@ class UserKNN(Model):
     seeded: ClassVar[bool] = False
     search_space: ClassVar[dict[str, Any]] = {
         "neighbors": {"low": 20, "high": 1000, "log": True},
-        "similarity_shrinkage": {"low": 0.01, "high": 1000.0, "log": True},
+        "similarity_shrinkage": [0, 1, 3, 10, 30, 100, 300, 1000],
         "sharpness": {"low": 0.5, "high": 4.0, "log": True},
     }
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors", "sharpness")
 
     def fit(self, train: Training, context: Context) -> UserKNNPredictor:
-        matrix, shrinkage = train.matrix(), self.similarity_shrinkage
-        source = cosines(matrix, shrinkage)
-        weights = neighbor_lists(source, self.neighbors, context, "users", shrinkage)
+        rule, shrinkage = user_rule(train, "interactions"), self.similarity_shrinkage
+        nearest, matrix = Nearest(rule, shrinkage), train.matrix()
+        weights = neighbor_lists(nearest, rule, self.neighbors, context, "users", shrinkage)
         weights.data **= self.sharpness
         return UserKNNPredictor(weights, matrix, self.neighbors, shrinkage, self.sharpness)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        return list_needs(cosines(train.matrix(), 0.0), self.neighbors, train, plan)
+        return list_needs(user_rule(train, "interactions"), self.neighbors, train, plan)

@@ -19,8 +19,8 @@ class CMF(Model):
 
     requires: ClassVar[tuple[str, ...]] = ("cmfrec",)
     search_space: ClassVar[dict[str, Any]] = {
-        "rank": [10, 20, 40, 80],
-        "reg": {"low": 1.0, "high": 100.0, "log": True},
+        "rank": [10, 20, 30, 40, 60, 100],
+        "reg": {"low": 0.01, "high": 100.0, "log": True},
         "side_weight": {"low": 0.1, "high": 10.0, "log": True},
         "interactions": [False, True],
     }

@@ -37,9 +37,9 @@ class ImplicitALS(_ImplicitModel):
     """implicit's alternating least squares, with its conjugate-gradient solver."""
 
     search_space: ClassVar[dict[str, Any]] = {
-        "rank": [32, 64, 128, 256],
-        "confidence": {"low": 1.0, "high": 100.0, "log": True},
-        "reg": {"low": 1.0, "high": 500.0, "log": True},
+        "rank": [32, 64, 100, 128, 256],
+        "confidence": [0, 1, 2, 5, 10, 20, 40, 100],
+        "reg": {"low": 0.01, "high": 500.0, "log": True},
     }
 
     reg: float = Field(0.01, ge=0, allow_inf_nan=False)
@@ -74,7 +74,7 @@ class ImplicitBPR(_ImplicitModel):
 
     folds_in: ClassVar[bool | None] = False  # the library has no way to
     search_space: ClassVar[dict[str, Any]] = {
-        "rank": [64, 128, 256],
+        "rank": [64, 100, 128, 256],
         "learning_rate": {"low": 0.005, "high": 0.2, "log": True},
         "reg": {"low": 1e-4, "high": 0.1, "log": True},
     }

@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 from recbench.blocks.memory import MemoryPlan
 from recbench.data.training import Training
 from recbench.models.model import Context, Model, Needs
-from recbench.neighbors.nearest import cosines
+from recbench.neighbors.rule import item_rule
+from recbench.neighbors.search import longest_lists
 from recbench.predictors.item_item import ItemItemPredictor
 
 _ENTRY_BYTES = 64  # of a weight, in the lists of triplets and the matrices made from them
@@ -31,8 +32,14 @@ class _IrspackModel(Model):
         raise NotImplementedError
 
 
+def _most_weights(train: Training, neighbors: int | None = None) -> int:
+    """An item counts among its own neighbours."""
+    others = longest_lists(item_rule(train, "interactions"), neighbors or train.shape[1])
+    return int(others.sum()) + train.shape[1]
+
+
 def _sparse_needs(train: Training, neighbors: int | None) -> Needs:
-    entries = int(cosines(train.matrix().T.tocsr(), 0.0).lengths(neighbors or train.shape[1]).sum())
+    entries = _most_weights(train, neighbors)
     building = _ENTRY_BYTES * entries + _ROW_BYTES * len(train.rows)
     return Needs(building, held=8 * entries, advice="lower `neighbors`")
 
@@ -50,8 +57,8 @@ class IrspackItemKNN(_IrspackModel):
     """How interactions are weighted before items are compared."""
 
     search_space: ClassVar[dict[str, Any]] = {
-        "neighbors": {"low": 20, "high": 1000, "log": True},
-        "similarity_shrinkage": {"low": 1.0, "high": 10000.0, "log": True},
+        "neighbors": {"low": 4, "high": 1000},
+        "similarity_shrinkage": {"low": 0.0, "high": 1000.0},
         "normalize": [False, True],
         "feature_weighting": ["NONE", "TF_IDF", "BM_25"],
     }
@@ -84,9 +91,10 @@ class IrspackRP3Beta(_IrspackModel):
     normalize: bool = False
     """irspack's `normalize_weight`: scale the rows of the weights to sum 1."""
 
+    # irspack's own ranges leave out its defaults: they end at a `beta` of 0.5 and 1,000 neighbours.
     search_space: ClassVar[dict[str, Any]] = {
-        "beta": {"low": 0.0, "high": 1.0},
-        "neighbors": {"low": 10, "high": 1000, "log": True},
+        "beta": {"low": 1e-5, "high": 0.6, "log": True},
+        "neighbors": [2, 250, 500, 1000, None],
         "normalize": [False, True],
     }
 
@@ -115,9 +123,7 @@ class IrspackEASE(_IrspackModel):
     search_space: ClassVar[dict[str, Any]] = {"reg": {"low": 1.0, "high": 10000.0, "log": True}}
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        n_items = train.shape[1]
-        weights = 4 * n_items**2
-        gram = 8 * int(cosines(train.matrix().T.tocsr(), 0.0).lengths(n_items).sum())
+        weights, gram = 4 * train.shape[1] ** 2, 8 * _most_weights(train)
         # Beside the dense matrix stands first the sparse one, and later a copy in row order.
         building = weights + max(weights, gram) + _ROW_BYTES * len(train.rows)
         return Needs(building, held=weights, advice="use `ease`, which works out of core")

@@ -56,7 +56,7 @@ class SimilaripyItemKNN(_SimilaripyModel):
 
     search_space: ClassVar[dict[str, Any]] = {
         "neighbors": {"low": 20, "high": 1000, "log": True},
-        "similarity_shrinkage": {"low": 1.0, "high": 10000.0, "log": True},
+        "similarity_shrinkage": [0, 1, 3, 10, 30, 100, 300, 1000, 3000, 10000],
     }
 
     def _weights(self, items: sparse.csr_array, **options: Any) -> Any:

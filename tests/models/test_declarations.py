@@ -1,0 +1,33 @@
+"""What every built-in model declares about itself must be true."""
+
+import pytest
+
+from recbench import registry
+
+NAMES = filter(registry.models.is_built_in, registry.models.names())
+MODELS = {name: registry.models.get(name) for name in NAMES}
+    n: registry.models.get(n) for n in registry.models.names() if registry.models.is_built_in(n)
+}
+SEARCHED = [(name, key) for name, model in MODELS.items() for key in model.search_space]
+
+
+def holds(values, value):
+    if isinstance(values, list):
+        return value in values
+    return value is not None and values["low"] <= value <= values["high"]
+
+
+@pytest.mark.parametrize(("name", "key"), SEARCHED)
+def test_a_search_space_holds_valid_values_and_the_default(name, key):
+    model = MODELS[name]
+    values, default = model.search_space[key], model.model_fields[key].default
+    for value in values if isinstance(values, list) else (values["low"], values["high"]):
+        assert getattr(model(**{key: value}), key) == value
+    # In our own models, None leaves the value to the data. A peer passes it on to its library.
+    if default is not None or model.requires:
+        assert holds(values, default)
+
+
+@pytest.mark.parametrize("published", [15.9, 555_345])
+def test_eases_search_holds_the_published_penalties(published):
+    assert holds(MODELS["ease"].search_space["reg"], published)
