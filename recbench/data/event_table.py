@@ -11,6 +11,7 @@ from recbench.common.bands import (
     bands,
     filled,
     map_bands,
+    positions_of,
     sorted_by_first,
     spans,
     take,
@@ -68,6 +69,9 @@ class EventTable:
         columns = [key, filled(len(key), np.float64(1)) if table.value is None else table.value]
         columns += [origin] if table.time is None else [origin, table.time]
         table.value = table.time = None
+        if min(user.min(), item.min()) < 0:  # ids that stand for a missing one have no number
+            known = positions_of(map_bands(lambda u, i: (u >= 0) & (i >= 0), user, item))
+            columns = [take(column, known) for column in columns]
         return cls(*sorted_by_first(*columns))
 
     @classmethod

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
+import pyarrow as pa
 from pydantic import (
     BeforeValidator,
     Discriminator,
@@ -24,6 +25,27 @@ from recbench.common.parameters import Parameters
 Column = str | int
 
 
+def as_frame(table: Any) -> Any:
+    """A pandas view of a table with the Arrow interface, such as Polars's; else `table` itself."""
+    if isinstance(table, pd.DataFrame) or not hasattr(table, "__arrow_c_stream__"):
+        return table
+    table = pa.table(table)
+    # pandas has few operations on string views, which Polars uses for all its text.
+    fields = [f.with_type(_without_views(f.type)) for f in table.schema]
+    table = table.cast(pa.schema(fields, table.schema.metadata))
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), _without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if kind.num_fields and not pa.types.is_map(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
 def _check_column(column: Any) -> Any:
     if isinstance(column, bool) or not isinstance(column, str | int):
         raise ValueError(f"a column is a header name or a position from 0, not {column!r}")
@@ -40,8 +62,8 @@ class FileSpec(Parameters):
     """One table. A bare path, DataFrame or sparse matrix stands for `{path = ...}`."""
 
     path: Any
-    """A file, relative to the study; from Python also a DataFrame or a SciPy sparse matrix."""
-    format: Literal["lists", "counted-lists", "netflix"] | None = None
+    """A file, relative to the study; from Python also a data frame or a SciPy sparse matrix."""
+    format: Literal["lists", "counted-lists", "netflix", "matrix"] | None = None
     """For text that is not one row a line. Other formats go by the file's extension."""
     columns: list[Column] | None = None
     """The columns to read, as header names or positions from 0."""
@@ -72,7 +94,7 @@ class FileSpec(Parameters):
     @field_validator("path")
     @classmethod
     def _check_path(cls, path: Any) -> Any:
-        if isinstance(path, pd.DataFrame) or sparse.issparse(path):
+        if isinstance(path := as_frame(path), pd.DataFrame) or sparse.issparse(path):
             return path
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise ValueError(f"give a file name, a DataFrame or a sparse matrix, not {path!r:.60}")

@@ -26,7 +26,7 @@ from recbench.data.summary import summarise
 from recbench.data.values import ValueRules
 
 _PREPARATION = (
-    *("duplicates", "zeros", "unrated", "binarize"),
+    *("duplicates", "zeros", "unrated", "missing_ids", "binarize"),
     *("k_core", "subsample", "include_unrated"),
 )
 
@@ -165,8 +165,11 @@ def _settled_rules(
 def _renumber(numbers: np.ndarray, role: str, side_data: SideData) -> tuple[np.ndarray, pa.Array]:
     """Numbers among the ids that the filters left and that `include_unrated` adds."""
     rated = side_data.rated[role]
-    left = rated.filter(occurrences(numbers, len(rated)) > 0)
-    ids = sorted_ids([left, *(side_data.unrated(role) if side_data.spec.include_unrated else [])])
+    is_left = occurrences(numbers, len(rated)) > 0
+    added = side_data.unrated(role) if side_data.spec.include_unrated else []
+    if is_left.all() and not added:
+        return numbers, rated
+    ids = sorted_ids([rated.filter(is_left), *added])
     return take(positions_in(ids, rated), numbers), ids
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbench.common import limits
 from recbench.common.bands import cast, map_bands
 from recbench.common.errors import InputError
 from recbench.data.event_table import EventTable, Numbering
-from recbench.data.ids import oddities, sorted_ids
+from recbench.data.ids import is_missing, notes_on_odd_ids, sorted_ids
 from recbench.data.readers.ratings import RatingsTable, read_ratings
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
@@ -37,15 +38,22 @@ def read_rating_files(
 ) -> RatingFiles:
     files = {(-1, "ratings"): spec.ratings} if spec.ratings is not None else {}
     files |= {(n, part): file for n, fold in enumerate(folds) for part, file in fold.files.items()}
-    tables = {place: read_ratings(reader, file, place[1]) for place, file in files.items()}
+    tables = {
+        place: read_ratings(reader, file, place[1], spec.missing_ids)
+        for place, file in files.items()
+    }
     _check_tables(tables, spec)
-    numbering, rules = _numbering(list(tables.values())), spec.value_rules
+    numbering, rules = _numbering(list(tables.values()), spec), spec.value_rules
     pa.default_memory_pool().release_unused()
 
     parts, logs, notes = {}, [], []
     for (place, table), offset in zip(tables.items(), numbering.offsets, strict=True):
         reader.progress(f"sorting {table.source.label}")
         parts[place] = log = EventTable.of(table, numbering, offset)
+        if not len(log):
+            raise InputError(f"every row of {table.source.label} lacks its user or its item")
+        if dropped := len(table.user) - len(log):
+            table.notes.append(f"missing_ids: {dropped:,} rows left out, with no user or no item")
         if files[place].row_order:
             log.time = cast(log.origin, np.float64)
         if rules.unrated and spec.zeros == "unrated":  # two codes become one
@@ -64,7 +72,8 @@ def read_rating_files(
             notes += table.notes
     if folds and spec.ratings is not None:
         notes.append(f"official folds: {', '.join(fold_names(folds))}")
-    notes += oddities(numbering.users, "user") + oddities(numbering.items, "item")
+    notes += notes_on_odd_ids(numbering.users, "user") + notes_on_odd_ids(numbering.items, "item")
+    pa.default_memory_pool().release_unused()
 
     fold_keys = {}
     for number, name in enumerate(fold_names(folds)):
@@ -109,13 +118,11 @@ def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> None:
         check_no_unrated_code(columns, label)
 
 
-def _numbering(tables: list[RatingsTable]) -> Numbering:
+def _numbering(tables: list[RatingsTable], spec: DataSpec) -> Numbering:
     sizes = [len(table.user) for table in tables]
     if sum(sizes) > limits.MAX_RATINGS:
         raise InputError(f"the folds' files are above the limit of {limits.MAX_RATINGS:,} rows")
-    return Numbering(
-        sorted_ids(table.user.dictionary for table in tables),
-        sorted_ids(table.item.dictionary for table in tables),
-        [table.source for table in tables],
-        np.cumsum([0, *sizes[:-1]]),
-    )
+    ids = [sorted_ids(getattr(t, role).dictionary for t in tables) for role in ("user", "item")]
+    if spec.missing_ids == "drop":
+        ids = [sorted_ids([each.filter(pc.invert(is_missing(each)))]) for each in ids]
+    return Numbering(ids[0], ids[1], [t.source for t in tables], np.cumsum([0, *sizes[:-1]]))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from recbench.common.errors import InputError
 from recbench.data.dataset import Side, Tags
-from recbench.data.ids import as_objects, examples, oddities, positions_in, sorted_ids
+from recbench.data.ids import as_objects, examples, notes_on_odd_ids, positions_in, sorted_ids
 from recbench.data.readers.side_tables import SideTable, read_features, read_links, read_names
 from recbench.data.readers.tables import Reader
 from recbench.data.readers.tags import OTHER_END, read_tags
@@ -131,7 +131,7 @@ class SideData:
         self._note(table, kept, f"{len(ids):,} tags on {len(np.unique(owner[kept])):,} {role}s")
         if not kept.any():
             return None
-        self.notes += oddities(ids, "tag")
+        self.notes += notes_on_odd_ids(ids, "tag")
         named = self._of("tag")
         names = self._names(named[0], ids) if named else as_objects(ids)
         other = table.columns.get(OTHER_END[role][0])

@@ -75,6 +75,8 @@ class DataSpec(Parameters):
     """Whether 0 is a rating or stands for none. Required where a quarter of the values are 0."""
     unrated: StrictBool | FiniteFloat | None = None
     """Another value that stands for no rating, such as -1; false if there is none."""
+    missing_ids: Literal["drop", "keep"] | None = None
+    """Whether ratings whose user or item is `NA` or the like are left out, or that is an id."""
     duplicates: Duplicates = "error"
     """What becomes of a pair with several values."""
     binarize: StrictBool | FiniteFloat = False

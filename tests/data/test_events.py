@@ -70,6 +70,7 @@ def seen_by_models(data, kind):
     return parts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.describe())
 @settings(max_examples=8)
@@ -101,6 +102,7 @@ def test_events_after_the_cut_never_change_training_or_tuning(load, kind, rule, 
     assert seen_by_models(after, kind) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["first", "last", "mean", "sum"])
 @settings(max_examples=15)
 @given(log=LOGS, future=st.lists(st.tuples(IDS, IDS, VALUES, st.integers(51, 99))))

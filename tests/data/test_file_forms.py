@@ -295,7 +295,7 @@ def test_limits(write, load, monkeypatch):
 
 
 def test_many_batches_leave_no_file_behind(write, load, tmp_path, monkeypatch):
-    monkeypatch.setattr("recbench.data.readers.query.BATCH_ROWS", 7)
+    monkeypatch.setattr("recbench.data.readers.source.BATCH_ROWS", 7)
     scratch = tmp_path / "scratch [1]"
     scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))

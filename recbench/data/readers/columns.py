@@ -135,12 +135,21 @@ def _by_header(
         only_one_left = len(free) == len(roles) == 2 and len(rest) == 1
         at = rest[0] if only_one_left else in_order.get(role) if usual else None
         if at is None or at not in rest or not _may_be(header[at], role, roles):
-            raise ask_for_columns(
-                source, f"the header does not say which column is the {role}", example
-            )
+            doubt = f"the header does not say which column is the {role}"
+            raise ask_for_columns(source, doubt, example, then=_or_no_value(header, roles, chosen))
         chosen[role] = at
         rest.remove(at)
     return {role: chosen[role] for role in roles if role in chosen}
+
+
+def _or_no_value(header: list[str], roles: list[str], chosen: Positions) -> str:
+    """For ratings, the keys that read a log of events."""
+    if roles[:3] != ["user", "item", "value"] or "value" in chosen:
+        return ""
+    names = {role: f'"{header[at]}"' for role, at in chosen.items()}
+    keys = f"columns = [{names.get('user', 'user')}, {names.get('item', 'item')}]"
+    keys += f", time = {names['time']}" if "time" in names else ""
+    return f"; if the rows are events with no value, say `{keys}`"
 
 
 def _may_be(heading: str, role: str, roles: list[str]) -> bool:

@@ -109,7 +109,7 @@ class DelimitedSource(Source):
             "last": _LAST_ROW,
         }
         ended = False
-        for batch in query_file(sql, values, copy, self.label, self._workers):
+        for batch in query_file(sql, values, copy, self, self._workers):
             if batch["too_wide"].true_count:
                 raise Malformed
             ended = batch["is_last"][-1].as_py()

@@ -7,8 +7,13 @@ from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
 from recbench.data.readers.delimited import DelimitedSource
 from recbench.data.readers.excel import Sheet
-from recbench.data.readers.json_lines import JsonLinesSource
-from recbench.data.readers.lists import ListsSource, NetflixSource, starts_with_test_pairs
+from recbench.data.readers.json_files import json_source
+from recbench.data.readers.lists import (
+    ListsSource,
+    MatrixTextSource,
+    NetflixSource,
+    starts_with_test_pairs,
+)
 from recbench.data.readers.matrices import Cells, matrix_market_source, npz_source
 from recbench.data.readers.parquet import PARQUET_SUFFIXES, ParquetSource, is_parquet_folder
 from recbench.data.readers.source import Source
@@ -32,7 +37,7 @@ def open_path(path: Path, spec: FileSpec, key: str, cells: Cells | None, workers
     text = TextFile(path, spec.encoding, label)
     by_extension: dict[tuple[str, ...], Callable[[], Source]] = {
         PARQUET_SUFFIXES: lambda: ParquetSource(path, label),
-        (".json", ".jsonl", ".ndjson"): lambda: JsonLinesSource(text, workers),
+        (".json", ".jsonl", ".ndjson"): lambda: json_source(text, workers),
         (".mtx", ".mm"): lambda: matrix_market_source(text, cells),
         (".npz",): lambda: npz_source(path, label, cells),
     }
@@ -47,7 +52,8 @@ def open_path(path: Path, spec: FileSpec, key: str, cells: Cells | None, workers
         spec = spec.model_copy(update={"format": "lists"})
     if spec.format is None:
         return DelimitedSource(text, spec, workers)
-    return (NetflixSource if spec.format == "netflix" else ListsSource)(text, spec)
+    sources = {"netflix": NetflixSource, "matrix": MatrixTextSource}
+    return sources.get(spec.format, ListsSource)(text, spec)
 
 
 def _suffix(path: Path, label: str, key: str) -> str:

@@ -32,7 +32,7 @@ def find_layout(head: list[str], spec: FileSpec, label: str) -> Layout:
     """The separator, the header and the first data row of a file that starts with `head`."""
     _check_no_other_format(head, label)
     head = [_INNER_QUOTE.sub('""', line) for line in head]
-    separator = spec.separator or _choose_separator(head, label)
+    separator = spec.separator or choose_separator(head, label)
     rows = _split_each(head, separator)
     asked = {folded(column) for column in spec.columns or () if isinstance(column, str)}
     at = None if spec.header is False else _find_header(rows, head, separator, asked)
@@ -98,7 +98,7 @@ def _usual(counts: Iterable[int]) -> int:
     return Counter(counts).most_common(1)[0][0]
 
 
-def _choose_separator(head: list[str], label: str) -> str:
+def choose_separator(head: list[str], label: str) -> str:
     lines = [line for line in head if line.strip() and line[0] not in "#%"] or head
 
     def evenness(separator: str) -> float:

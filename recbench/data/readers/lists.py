@@ -1,4 +1,4 @@
-"""Text that is not one row a line: lists of items, and the Netflix Prize's blocks."""
+"""Text that is not one row a line: lists of items, the Netflix Prize's blocks, and matrices."""
 
 import re
 from abc import abstractmethod
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from recbench.common.errors import InputError
 from recbench.data.file_spec import FileSpec
+from recbench.data.readers.layout import choose_separator
 from recbench.data.readers.parsing import first_true, matches
-from recbench.data.readers.records import SEPARATORS
+from recbench.data.readers.records import SEPARATORS, BadQuote, records, squeeze_spaces
 from recbench.data.readers.source import SAMPLE_ROWS, Source
 from recbench.data.readers.streams import TextFile
 from recbench.data.readers.times import look_like_times
@@ -20,6 +21,7 @@ Chunk = tuple[np.ndarray, list[pa.Array]]  # each row's line, and the columns
 
 # NCF's files of negatives start each line with the test pair, as in `(0,25)`, and then a tab.
 _TEST_PAIR = r"^\(([^\t,()]+),[^\t,()]+\)"
+_NO_RATING = re.compile(r"-?0*([.,]0*)?(e[-+]?\d+)?|na|nan", re.IGNORECASE)
 
 
 def starts_with_test_pairs(head: list[str]) -> bool:
@@ -82,10 +84,21 @@ class ListsSource(_LineSource):
         top = head[first_line - 1 :]
         self._has_pairs = starts_with_test_pairs(top)
         self._separator = spec.separator or (
-            "\t" if self._has_pairs else _choose_separator(top, text.label)
+            "\t" if self._has_pairs else _list_separator(top, text.label)
         )
         self._counted = spec.format == "counted-lists"
         super().__init__(text, spec, first_line)
+        rows = [row.cells for row in records(top, self._separator, escape="")]
+        is_grid = len({len(row) for row in rows}) == 1 and len({row[0] for row in rows}) < len(rows)
+        if (
+            is_grid
+            and not self._counted
+            and 2 * sum(row.count("0") > 1 for row in rows) > len(rows)
+        ):
+            raise InputError(
+                f"{self.label}: the lines are equally long, repeat their first id and list 0 "
+                'again and again; if it is a users × items table, say `format = "matrix"`'
+            )
 
     def _chunks(self) -> Iterator[Chunk]:
         seen = 0
@@ -155,6 +168,58 @@ class NetflixSource(_LineSource):
             yield lines[rows], [user, item, *others]
 
 
+class MatrixTextSource(_LineSource):
+    """A line per user and a cell per item. Ids count from 0, or stand in the margins."""
+
+    def __init__(self, text: TextFile, spec: FileSpec) -> None:
+        head = text.head()
+        self.separator = self._separator = spec.separator or choose_separator(head, text.label)
+        self._has_margins = spec.header
+        super().__init__(text, spec)
+
+    def _chunks(self) -> Iterator[Chunk]:
+        lines = self._text.lines()
+        rows = records(
+            map(squeeze_spaces, lines) if self.separator == " " else lines, self._separator
+        )
+        items: list[str] = []
+        try:
+            for row in rows:
+                cells = row.cells[: row.width] if self.separator == " " else row.cells
+                if not items:
+                    items = self._item_ids(row.line, cells)
+                    if self._has_margins:
+                        continue
+                user = cells.pop(0) if self._has_margins else str(row.line - 1)
+                if len(cells) != len(items):
+                    raise self._bad(
+                        row.line, f"{len(cells):,} cells for {len(items):,} items; mend the row"
+                    )
+                if rated := [at for at, cell in enumerate(cells) if not _NO_RATING.fullmatch(cell)]:
+                    columns = (
+                        [user] * len(rated),
+                        *([c[at] for at in rated] for c in (items, cells)),
+                    )
+                    yield np.full(len(rated), row.line), [*map(pa.array, columns)]
+        except BadQuote as error:
+            raise self._bad(error.args[0], "a quote is not closed; mend the row") from None
+
+    def _item_ids(self, line: int, cells: list[str]) -> list[str]:
+        if self._has_margins:
+            return cells[1:]
+        is_numbering = cells[1:] in (
+            [str(n + first) for n in range(len(cells) - 1)] for first in (0, 1)
+        )
+        has_words = any(_has_words(cell) and not _NO_RATING.fullmatch(cell) for cell in cells)
+        if self._has_margins is None and (not cells[0] or has_words or is_numbering):
+            raise self._bad(
+                line,
+                "this row may name the items; say `header = true` if it does and the first column "
+                "names the users, or `header = false` if all cells are ratings",
+            )
+        return [str(at) for at in range(len(cells))]
+
+
 def _first_list(head: list[str], header: bool | None, label: str) -> int:
     """The line on which the lists start."""
     filled = [(number, line) for number, line in enumerate(head, 1) if re.search(r"\w", line)]
@@ -173,7 +238,7 @@ def _has_words(line: str) -> bool:
     return bool(re.search(r"[^\W\d]{2}", line))
 
 
-def _choose_separator(head: list[str], label: str) -> str:
+def _list_separator(head: list[str], label: str) -> str:
     top = "\n".join(line.strip() for line in head)
     found = [separator for separator in SEPARATORS if separator in top]
     found += [" "] * bool(re.search(r"\w +\w", top))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbench.common.errors import InputError
-from recbench.data.readers.source import BATCH_ROWS, SAMPLE_ROWS, Source, as_text
+from recbench.data.readers.source import SAMPLE_ROWS, Source, as_text
 from recbench.data.readers.streams import seekable
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -41,7 +41,7 @@ class ParquetSource(Source):
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self._names[position] for position in positions]
         types = None
-        for batch in self._read(names, BATCH_ROWS):
+        for batch in self._read(names, self.batch_rows):
             columns = [batch.column(name) for name in names]
             types = types or [column.type for column in columns]
             yield [self._as_type(*each) for each in zip(columns, types, names, strict=True)]

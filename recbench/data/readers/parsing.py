@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.common.bands import map_bands, take
+from recbench.common.bands import map_bands, stored, take
 from recbench.common.on_disk import joined
 
 _EXPONENT = r"^-?\d(\.\d+)?[eE]\+\d+$"
@@ -36,10 +36,17 @@ def matches(column: pa.Array | pa.ChunkedArray, pattern: str) -> pa.ChunkedArray
     return pc.fill_null(pc.match_substring_regex(column, pattern), False)
 
 
+def normalized(text: pa.Array, form: str = "NFC") -> pa.Array:
+    """ASCII text is not copied, which matters for long ids."""
+    return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, form)
+
+
 def plain(batch: pa.Array) -> pa.Array:
-    """A batch with categories spelt out, text trimmed, and empty text as null."""
+    """A batch with categories and UUIDs spelt out, text trimmed, and empty text as null."""
     if pa.types.is_dictionary(batch.type):
         batch = batch.dictionary_decode()
+    if batch.type == pa.uuid():
+        batch = pa.array([cell and str(cell) for cell in batch.to_pylist()], pa.string())
     if pa.types.is_null(batch.type) or pa.types.is_string_view(batch.type):
         batch = batch.cast(pa.string())
     if pa.types.is_float16(batch.type):
@@ -54,12 +61,11 @@ def plain(batch: pa.Array) -> pa.Array:
 def to_text(column: pa.ChunkedArray) -> pa.DictionaryArray:
     """Dictionary-encoded batches as one array of text, in which a missing cell is ""."""
     encoded = column.unify_dictionaries().combine_chunks()
-    text = pc.fill_null(encoded.dictionary.cast(pa.string()), "")
-    return _recoded(encoded, pc.utf8_normalize(text, "NFC"))
+    return _recoded(encoded, normalized(encoded.dictionary.cast(pa.string())))
 
 
-def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
-    """Like `to_text`, but no cell may be missing, and 7.0 in a column of floats is the id 7."""
+def to_ids(column: pa.ChunkedArray, *, gaps: bool = False) -> pa.DictionaryArray:
+    """Like `to_text`, but 7.0 in a column of floats is the id 7, and only `gaps` allows gaps."""
     encoded = column.unify_dictionaries().combine_chunks()
     distinct = encoded.dictionary
 
@@ -68,7 +74,11 @@ def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
             row = pc.index(encoded.indices, code).as_py()
             raise BadCell(row, problem.format(distinct[code].as_py()))
 
-    refuse(pc.is_null(distinct, nan_is_null=True), "is missing; fill it in or remove the row")
+    is_missing = pc.is_null(distinct, nan_is_null=True)
+    if not gaps:
+        refuse(is_missing, "is missing; fill it in or remove the row")
+    elif is_missing.true_count:
+        distinct = pc.if_else(is_missing, None, distinct)
     rounded = "{!r} is a rounded number, not an id; save the column as text or as integers"
     if pa.types.is_floating(distinct.type):
         exact_below = 2.0 ** (24 if distinct.type == pa.float32() else 53)
@@ -79,7 +89,9 @@ def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
         refuse(inexact, rounded)
         return _recoded(encoded, distinct.cast(pa.int64()).cast(pa.string()))
     # Ids that look alike on screen are one id: composed accents, and one kind of space.
-    text = pc.replace_substring(pc.utf8_normalize(distinct.cast(pa.string()), "NFC"), "\u00a0", " ")
+    text = normalized(distinct.cast(pa.string()))
+    if matches(text, "\u00a0").true_count:
+        text = pc.replace_substring(text, "\u00a0", " ")
     refuse(
         matches(text, _SPREADSHEET_ERROR), "{!r} is a spreadsheet's error; mend or remove the row"
     )
@@ -93,7 +105,7 @@ def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
         cut = pc.less(pc.utf8_length(parts.field("digits")), power)
         refuse(pc.and_(cut, pc.greater(power, 10)), rounded)
     floats = pc.or_(exponent, matches(text, _WHOLE_WITH_POINT))
-    if floats.true_count == len(text):
+    if floats.true_count == len(text) - text.null_count:
         numbers = text.cast(pa.float64())
         too_long = pc.greater_equal(pc.abs(numbers), 2.0**53)
         refuse(pc.or_(pc.not_equal(pc.floor(numbers), numbers), too_long), rounded)
@@ -102,7 +114,9 @@ def to_ids(column: pa.ChunkedArray) -> pa.DictionaryArray:
 
 
 def _recoded(encoded: pa.DictionaryArray, text: pa.Array) -> pa.DictionaryArray:
-    merged = text.dictionary_encode()
+    if not text.null_count and text.equals(encoded.dictionary):
+        return pa.DictionaryArray.from_arrays(stored(encoded.indices.to_numpy()), text)
+    merged = pc.fill_null(text, "").dictionary_encode()
     indices = take(merged.indices.to_numpy(), encoded.indices.to_numpy())
     return pa.DictionaryArray.from_arrays(indices, merged.dictionary)
 

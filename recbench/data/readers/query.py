@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from recbench.common.errors import InputError
-from recbench.data.readers.source import BATCH_ROWS
+from recbench.data.readers.source import Source
 
 
 class Malformed(Exception):
@@ -21,7 +21,7 @@ class Malformed(Exception):
 
 
 def query_file(
-    sql: str, values: dict[str, Any], copy: Path, label: str, workers: int
+    sql: str, values: dict[str, Any], copy: Path, source: Source, workers: int
 ) -> Iterator[pa.RecordBatch]:
     """The rows of a query in which `$path` stands for `copy`."""
     values = values | {"path": re.sub(r"[*?\[]", r"[\g<0>]", str(copy))}
@@ -35,8 +35,8 @@ def query_file(
     try:
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
-            yield from database.sql(sql, params=values).to_arrow_reader(BATCH_ROWS)
+            yield from database.sql(sql, params=values).to_arrow_reader(source.batch_rows)
     except duckdb.OutOfMemoryException:
-        raise InputError(f"{label} has too many columns to read; remove some") from None
+        raise InputError(f"{source.label} has too many columns to read; remove some") from None
     except (duckdb.Error, pa.ArrowException, OSError):  # Arrow passes DuckDB's errors on
         raise Malformed from None

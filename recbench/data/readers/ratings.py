@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from recbench.common.errors import InputError
 from recbench.data.file_spec import RatingsSpec
+from recbench.data.ids import likely_missing
 from recbench.data.readers.columns import (
     Positions,
     ask_for_columns,
@@ -23,8 +24,9 @@ from recbench.data.readers.times import look_like_times
 
 _KINDS: dict[str, Kind] = {"user": "id", "item": "id", "value": "number", "time": "time"}
 _NUMBER_OR_GAP = re.compile(r"\s*([-+.,\deE]*|na|nan|\?)\s*", re.IGNORECASE)
-_ROLES = "[user, item, value]"
+_ROLES = "[user, item, value]` or, for events with no value, `columns = [user, item]"
 _OR_LISTS = '; if each line is an id and then its items, say `format = "lists"`'
+_OR_MATRIX = '; if it is a users × items table, say `format = "matrix"`'
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _MOST_COLUMNS_BY_ORDER = 4
 _FEWEST_ROWS_TO_REPEAT_A_USER = 5
@@ -42,7 +44,10 @@ class RatingsTable:
     notes: list[str]
 
 
-def read_ratings(reader: Reader, spec: RatingsSpec, key: str) -> RatingsTable:
+def read_ratings(
+    reader: Reader, spec: RatingsSpec, key: str, missing_ids: str | None
+) -> RatingsTable:
+    """`missing_ids` is that key of `[data]`. With "drop", an empty id is read as ""."""
     source = reader.open(spec, key, cells="values")
     positions = rating_columns(source, spec)
     if spec.row_order or spec.time is False:
@@ -52,7 +57,8 @@ def read_ratings(reader: Reader, spec: RatingsSpec, key: str) -> RatingsTable:
     for role in list(positions):
         reader.progress(f"reading the {role}s of {source.label}")
         try:
-            columns[role] = parse(source, spec, role, cells.pop(role), _KINDS[role])
+            kind = _KINDS[role]
+            columns[role] = parse(source, spec, role, cells.pop(role), kind, gaps=kind == "id")
         except InputError as error:
             asked = spec.columns is not None or spec.time is not None or spec.time_format
             if role != "time" or asked:
@@ -60,6 +66,8 @@ def read_ratings(reader: Reader, spec: RatingsSpec, key: str) -> RatingsTable:
             # Nobody asked for this column, and a split that needs times says so itself.
             notes.append(f"times left out: {str(error).replace(source.label, key)}")
             del positions[role]
+    for role in ("user", "item") if missing_ids != "drop" else ():
+        _check_no_missing_id(source, role, columns[role], ask=missing_ids is None)
     _check_no_second_header(source, positions, columns)
     _check_no_total_row(source, columns[min("user", "item", key=positions.__getitem__)])
     note = f"{key}: {describe_columns(source, positions)}; {len(columns['user']):,} rows"
@@ -123,13 +131,12 @@ def _check_width(source: Source) -> None:
     if source.width <= _MOST_COLUMNS_BY_ORDER:
         return
     numbers = all(_holds_numbers(source, at) for at in range(1, source.width))
-    reshape = "; a users × items table needs a row per rating (in pandas, from `melt`)"
     if source.header is None:
         doubt = f"it has {source.width} columns and no header"
-        raise ask_for_columns(source, doubt, _ROLES, then=(_OR_LISTS + reshape) * numbers)
+        raise ask_for_columns(source, doubt, _ROLES, then=(_OR_MATRIX + _OR_LISTS) * numbers)
     counts = [sum(means(heading, role) for heading in source.header) for role in ("item", "value")]
     if numbers and 1 not in counts:
-        raise ask_for_columns(source, "the header names no item or value", _ROLES, then=reshape)
+        raise ask_for_columns(source, "the header names no item or value", _ROLES, then=_OR_MATRIX)
 
 
 def _check_by_order(source: Source, role: str, chosen: Positions) -> None:
@@ -160,6 +167,19 @@ def _holds_numbers(source: Source, position: int) -> bool:
 
 def _holds_times(source: Source, position: int) -> bool:
     return look_like_times([row[position] for row in source.sample])
+
+
+def _check_no_missing_id(source: Source, role: str, ids: pa.DictionaryArray, ask: bool) -> None:
+    drop = '`missing_ids = "drop"` under [data] to leave such rows out'
+    if (empty := pc.index(ids.dictionary, "").as_py()) >= 0:
+        row = pc.index(ids.indices, empty).as_py()
+        raise InputError(f"{source.where(row)}: the {role} is missing; fill it in, or say {drop}")
+    if ask and (row := likely_missing(ids)) is not None:
+        count = pc.equal(ids.indices, ids.indices[row]).true_count
+        raise InputError(
+            f"{source.where(row)}: {ids[row].as_py()!r}, on {count:,} of {len(ids):,} rows, may be "
+            f'one {role} or stand for none; say {drop}, or `missing_ids = "keep"` if it is an id'
+        )
 
 
 def _check_no_total_row(source: Source, ids: pa.DictionaryArray) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from recbench.common.errors import InputError
 
 BATCH_ROWS = 250_000
+_BATCH_BYTES = 16 * 2**20
 SAMPLE_ROWS = 200
 
 
@@ -27,6 +28,12 @@ class Source(ABC):
     @abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array] | None]:
         """The columns at `positions`. None means that the reading starts over."""
+
+    @property
+    def batch_rows(self) -> int:
+        """Fewer where rows are long."""
+        letters = sum(len(cell) for row in self.sample for cell in row) // len(self.sample)
+        return min(BATCH_ROWS, 1 + _BATCH_BYTES // max(letters, 1))
 
     def where(self, row: int) -> str:
         """The table's name and the place of a data row, counted from 0, for a message."""

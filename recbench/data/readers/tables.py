@@ -61,9 +61,11 @@ class Reader:
             self._check_size(source, rows)
             self.progress(f"reading {source.label}, row {rows:,}")
             for role, column in zip(positions, batch, strict=True):
+                column = parsing.plain(column)
                 if pa.types.is_nested(column.type):
                     raise source.holds_lists(positions[role])
-                column = parsing.plain(column)
+                if isinstance(column.type, pa.BaseExtensionType):
+                    raise _wrong_type(source, role, column.type)
                 if kinds[role] in ("id", "text"):
                     column = column.dictionary_encode(null_encoding="encode")
                 kept[role].add(column)
@@ -130,16 +132,18 @@ def parse(
             return to_times(column, spec.time_format, spec.decimal, source.separator)
         if kind == "text":
             return parsing.to_text(column)
-        ids = parsing.to_ids(column)
+        ids = parsing.to_ids(column, gaps=gaps)
     except parsing.BadCell as bad:
         raise InputError(f"{source.where(bad.row)}: the {role} {bad.problem}") from None
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(
-            f"{source.label}: the {role} cannot be of type {column.type}; convert the column"
-        ) from None
+        raise _wrong_type(source, role, column.type) from None
     if len(ids.dictionary) > limits.MAX_IDS:
         raise InputError(f"{source.label} is above the limit of {limits.MAX_IDS:,} {role} ids")
     return ids
+
+
+def _wrong_type(source: Source, role: str, kind: pa.DataType) -> InputError:
+    return InputError(f"{source.label}: the {role} cannot be of type {kind}; convert the column")
 
 
 def read_columns(

@@ -11,7 +11,7 @@ from recbench.common.errors import InputError
 from recbench.data.file_spec import TagsSpec
 from recbench.data.ids import loosely
 from recbench.data.readers.columns import Positions, pair_columns, position_of
-from recbench.data.readers.headings import means
+from recbench.data.readers.headings import folded, means
 from recbench.data.readers.side_tables import SideTable, side_table
 from recbench.data.readers.source import Source
 from recbench.data.readers.tables import Kind, Reader, parse
@@ -45,7 +45,8 @@ def read_tags(reader: Reader, spec: TagsSpec, role: str, other_ids: pa.Array) ->
     for name in list(positions):
         try:
             shown = other if name == end else name
-            columns[name] = parse(source, spec, shown, cells.pop(name), kinds[name])
+            gaps = name == "tag"
+            columns[name] = parse(source, spec, shown, cells.pop(name), kinds[name], gaps=gaps)
         except InputError as error:
             if name != "time" or "time" in given:
                 raise
@@ -53,10 +54,10 @@ def read_tags(reader: Reader, spec: TagsSpec, role: str, other_ids: pa.Array) ->
             del positions[name]
     if "time" in columns:
         columns["time"] = in_seconds(columns["time"], round_up=True)
-    if separator:
-        columns = _one_tag_a_row(columns, separator)
-    elif separator is None:
+    if separator is None:
         _check_single_tags(source, columns["tag"])
+    if separator or "" in columns["tag"].dictionary.to_pylist():
+        columns = _one_tag_a_row(columns, separator or "\0")
     return replace(side_table(key, source, positions, columns, role), time_doubt=time_doubt)
 
 
@@ -72,9 +73,11 @@ def _find_other_end(
     end, other = OTHER_END[role]
     unread = _unread(source, positions, role, "time", "calendar", *_NEITHER_IDS_NOR_TIMES)
     named = [at for at in unread if means(source.name(at), other)]
+    counts = [at for at in named if _may_be_a_count(source, at, positions[role])]
+    named = [at for at in named if at not in counts]
     if len(named) == 1:
         return {end: named[0]}
-    if suspects := named or _holding_ids(reader, source, spec, unread, ids):
+    if suspects := named or _holding_ids(reader, source, spec, unread, counts, ids):
         raise InputError(
             f"{source.label}: {source.heading(suspects[0])} may hold the {other} of each tag row, "
             f"and held-out pairs' tags must not be trained on; say `{end} = {suspects[0]}` if it "
@@ -83,10 +86,24 @@ def _find_other_end(
     return {}
 
 
+def _may_be_a_count(source: Source, at: int, owner: int) -> bool:
+    """Whether a column has a plural heading, such as `members`, and one cell for each owner."""
+    cells = {(row[owner], row[at]) for row in source.sample}
+    return folded(source.name(at)).endswith("s") and len(cells) == len(dict(cells))
+
+
 def _holding_ids(
-    reader: Reader, source: Source, spec: TagsSpec, columns: list[int], ids: pa.Array
+    reader: Reader,
+    source: Source,
+    spec: TagsSpec,
+    columns: list[int],
+    counts: list[int],
+    ids: pa.Array,
 ) -> list[int]:
-    """Those of the columns in which some of `ids` stand, and not by chance as "300" in titles."""
+    """Those of the columns in which some of `ids` stand, and not by chance as "300" in titles.
+
+    Small `counts` equal ids by chance too, so those must hold nothing else.
+    """
     flat = [at for at in columns if not any(row[at][:1] in ("[", "{") for row in source.sample)]
     positions = {source.heading(at) + f" ({at})": at for at in flat}
     if not positions:
@@ -95,6 +112,9 @@ def _holding_ids(
     for name, cells in reader.columns(source, positions, dict.fromkeys(positions, "text")).items():
         distinct = parse(source, spec, name, cells, "text").dictionary
         known = pc.is_in(loosely(distinct), loosely(ids)).filter(pc.not_equal(distinct, ""))
+        is_flag = len(cells) > 1 and loosely(distinct).to_pylist() == ["1"]  # a weight, always 1
+        if is_flag or (positions[name] in counts and known.false_count):
+            continue
         phrases = pc.match_substring(distinct, " ").true_count
         if known.true_count and (2 * phrases < len(distinct) or 10 * known.true_count > len(known)):
             found.append(positions[name])
@@ -110,7 +130,9 @@ def _find_time(source: Source, positions: Positions) -> str:
         return ""
     for at in named or unread:
         cells = [row[at] for row in source.sample if row[at]]
-        numbers = cells and all(re.fullmatch(r"[-+.,\deE]+", cell) for cell in cells)
+        numbers = set(cells) - {"1", "1.0"} and all(
+            re.fullmatch(r"[-+.,\deE]+", cell) for cell in cells
+        )
         if named or numbers or look_like_times(cells):
             return (
                 f"{source.label}: {source.heading(at)} may hold the time of each tag row; name "
@@ -120,16 +142,19 @@ def _find_time(source: Source, positions: Positions) -> str:
 
 
 def _check_single_tags(source: Source, tags: pa.DictionaryArray) -> None:
-    listed = pc.match_substring(tags.dictionary, "|").take(tags.indices)
-    if 10 * listed.true_count >= len(tags):
-        row = pc.index(listed, True).as_py()
-        raise InputError(
-            f"{source.where(row)}: {tags[row].as_py()!r:.60} may be several tags; say "
-            '`tag_separator = "|"` to split such cells, or `tag_separator = ""` to keep them whole'
-        )
+    for mark in "|,;":
+        listed = pc.match_substring(tags.dictionary, mark).take(tags.indices)
+        if 10 * listed.true_count >= len(tags):
+            row = pc.index(listed, True).as_py()
+            raise InputError(
+                f"{source.where(row)}: {tags[row].as_py()!r:.60} may be several tags; say "
+                f'`tag_separator = "{mark}"` to split such cells, or `tag_separator = ""` to keep '
+                "them whole"
+            )
 
 
 def _one_tag_a_row(columns: dict[str, Any], separator: str) -> dict[str, Any]:
+    """An empty cell gives no row."""
     lists = pc.split_pattern(columns.pop("tag").dictionary_decode(), separator)
     tags = pc.utf8_trim_whitespace(lists.flatten())
     filled = pc.not_equal(tags, "")

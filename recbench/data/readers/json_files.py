@@ -1,22 +1,52 @@
-"""JSON Lines, which DuckDB parses. Every cell comes as text, so a key's type may vary."""
+"""JSON: an object a line, which DuckDB parses, or one object that maps each id to a list."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from recbench.common.errors import InputError
+from recbench.data.readers.headings import is_known
 from recbench.data.readers.query import Malformed, query_file
-from recbench.data.readers.source import SAMPLE_ROWS, Source
+from recbench.data.readers.source import SAMPLE_ROWS, FrameSource, Source
 from recbench.data.readers.streams import TextFile, scratch_copy
 
 _QUERY = "FROM read_json($path, format = 'newline_delimited', records = true, columns = $columns)"
 
 
+def json_source(text: TextFile, workers: int) -> Source:
+    head = [line for line in text.head() if line.strip()]
+    is_one_object = len(head) == 1 or not head[0].rstrip().endswith("}")
+    if is_one_object and re.match(r'\s*\{\s*"[^"]*"\s*:\s*\[', "".join(head[:3])):
+        with suppress(json.JSONDecodeError, RecursionError):  # `JsonLinesSource` names the line
+            lists = json.loads("".join(text.lines()))
+            # Keys such as "user" and "item" name columns, not ids.
+            if all(type(v) is list for v in lists.values()) and not all(map(is_known, lists)):
+                return _JsonMapSource(lists, text)
+    return JsonLinesSource(text, workers)
+
+
+class _JsonMapSource(FrameSource):
+    has_fixed_roles = True
+
+    def __init__(self, lists: dict[str, list], text: TextFile) -> None:
+        rows = [(key, element) for key, elements in lists.items() for element in elements]
+        super().__init__(pd.DataFrame(rows, columns=[0, 1], dtype=object), text.label)
+        self.label, self.form = text.label, f"{text.path.name} (a JSON map of lists)"
+
+    def where(self, row: int) -> str:
+        return f"{self.label}, key {self._frame.iat[row, 0]!r:.40}"
+
+
 class JsonLinesSource(Source):
+    """Every cell comes as text, so a key's type may vary."""
+
     def __init__(self, text: TextFile, workers: int) -> None:
         self._text, self._workers = text, workers
         self.label, self.form = text.label, f"{text.path.name} (JSON Lines)"
@@ -33,7 +63,7 @@ class JsonLinesSource(Source):
         values = {"columns": dict.fromkeys(keys, "VARCHAR")}
         with scratch_copy((chunk for _, chunk in self._text.chunks()), self.label) as copy:
             try:
-                for batch in query_file(_QUERY, values, copy, self.label, self._workers):
+                for batch in query_file(_QUERY, values, copy, self, self._workers):
                     yield batch.columns
             except Malformed:
                 deque(self._objects(), maxlen=0)  # stops at the bad line
