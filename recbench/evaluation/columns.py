@@ -63,6 +63,12 @@ def list_metrics(spec: EvaluateSpec) -> dict[str, RankingMetric | CatalogueMetri
     return {name: m for name, m in _metrics(spec) if not isinstance(m, ErrorMetric)}
 
 
+def ranking_metrics(spec: EvaluateSpec) -> dict[str, tuple[int, RankingMetric]]:
+    """Those with a value per user, each with its cut-off, by column."""
+    metrics = {name: m for name, m in _metrics(spec) if isinstance(m, RankingMetric)}
+    return {f"{name}@{k}": (k, metric) for k in spec.k for name, metric in metrics.items()}
+
+
 def _metrics(spec: EvaluateSpec) -> Iterator[tuple[str, Any]]:
     kinds = (ErrorMetric, RankingMetric, CatalogueMetric)
     for name in dict.fromkeys([*ALWAYS_TAKEN, *spec.metrics]):

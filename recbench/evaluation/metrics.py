@@ -1,7 +1,7 @@
 """Metrics. A plug-in subclasses `ErrorMetric` or `RankingMetric`."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -9,14 +9,38 @@ from recbench.data.training import Training
 
 
 class ErrorMetric:
-    """A loss per test row, pooled over rows: all of them, the warm ones and the cold ones."""
+    """The base of a metric that scores predicted ratings.
+
+    A subclass gives a loss for each test row. recbench pools the losses over all rows, over the
+    warm ones and over the cold ones.
+
+    Attributes
+    ----------
+    variant : str
+        The definition in a few words, for captions.
+    higher_is_better : bool or None
+        None if neither direction is better. Such a metric is never bold or tested.
+    pooling : {"mean", "root-mean"}
+        Whether the score is the mean of the losses, or the root of that mean.
+    """
 
     variant: ClassVar[str] = ""
-    """The definition in a few words, for captions."""
     higher_is_better: ClassVar[bool | None] = False
     pooling: ClassVar[Literal["mean", "root-mean"]] = "mean"
 
     def per_row(self, value: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        """Score some test rows.
+
+        Parameters
+        ----------
+        value, prediction : ndarray of shape (rows,)
+            The true and the predicted ratings, in the units that the transform gives.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Each row's loss, which must be finite.
+        """
         raise NotImplementedError
 
 
@@ -41,6 +65,10 @@ class Lists:
         """The rank of each column, from 1."""
         return np.arange(1, self.items.shape[1] + 1)
 
+    def top(self, k: int) -> Self:
+        """The same lists at a smaller cut-off."""
+        return replace(self, k=k, items=self.items[:, :k], hits=self.hits[:, :k])
+
     def mean_of(self, values: np.ndarray) -> np.ndarray:
         """The mean over each list of `values`, shaped like `items`. NaN for an empty list."""
         listed = self.items >= 0
@@ -49,16 +77,53 @@ class Lists:
 
 
 class RankingMetric:
-    """A score per ranked list, averaged over users. A user whose score is NaN is left out."""
+    """The base of a metric that scores each user's ranked list, and is averaged over users.
+
+    Attributes
+    ----------
+    variant : str
+        The definition in a few words, for captions.
+    higher_is_better : bool or None
+        None if neither direction is better. Such a metric is never bold or tested.
+    uses_hits : bool
+        False if only the listed items count. Such a metric has no score by item popularity.
+    """
 
     variant: ClassVar[str] = ""
-    """The definition in a few words, for captions."""
     higher_is_better: ClassVar[bool | None] = True
     uses_hits: ClassVar[bool] = True
-    """False if only the listed items count. Such a metric has no score by item popularity."""
 
     def per_user(self, lists: Lists) -> np.ndarray:
+        """Score a block of users.
+
+        Parameters
+        ----------
+        lists : Lists
+            The users' top-k lists, and which of their entries are hits.
+
+        Returns
+        -------
+        ndarray of shape (users,)
+            Each user's score. NaN leaves the user out of the mean.
+        """
         raise NotImplementedError
+
+    def per_hit(self, lists: Lists) -> np.ndarray | None:
+        """Split each user's score among their hits, if it is a sum over them.
+
+        Only a metric that does so can be tested on a split that draws items.
+
+        Parameters
+        ----------
+        lists : Lists
+            As for `per_user`.
+
+        Returns
+        -------
+        ndarray shaped like `lists.hits`, or None
+            Each row adds up to the user's score, and is 0 where there is no hit.
+        """
+        return None
 
 
 class CatalogueMetric:
@@ -99,6 +164,9 @@ class Precision(RankingMetric):
     def per_user(self, lists: Lists) -> np.ndarray:
         return lists.hits.sum(axis=1) / lists.k
 
+    def per_hit(self, lists: Lists) -> np.ndarray:
+        return lists.hits / lists.k
+
 
 class Recall(RankingMetric):
     """hits / relevant items."""
@@ -108,6 +176,9 @@ class Recall(RankingMetric):
     def per_user(self, lists: Lists) -> np.ndarray:
         return lists.hits.sum(axis=1) / lists.n_relevant
 
+    def per_hit(self, lists: Lists) -> np.ndarray:
+        return lists.hits / lists.n_relevant[:, None]
+
 
 class NDCG(RankingMetric):
     """Σ 1 / log2(rank + 1) over hits, divided by that sum for min(k, relevant) leading hits."""
@@ -115,9 +186,12 @@ class NDCG(RankingMetric):
     variant = "binary gains discounted by log2(rank + 1)"
 
     def per_user(self, lists: Lists) -> np.ndarray:
+        return self.per_hit(lists).sum(axis=1)
+
+    def per_hit(self, lists: Lists) -> np.ndarray:
         discounts = 1 / np.log2(lists.ranks + 1)
         ideal = np.cumsum(discounts)[np.minimum(lists.k, lists.n_relevant) - 1]
-        return (lists.hits * discounts).sum(axis=1) / ideal
+        return lists.hits * discounts / ideal[:, None]
 
 
 class MAP(RankingMetric):

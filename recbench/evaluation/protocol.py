@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from recbench.common.bands import take
 from recbench.common.hashing import digest
 from recbench.data.dataset import Dataset, Rows, Split
 from recbench.data.splits.negatives import sample_negatives
@@ -84,6 +85,15 @@ FULL_RANKING = Protocol()
 def is_candidate(train: Training, spec: EvaluateSpec) -> np.ndarray:
     """The items that `[evaluate] items` allows."""
     return (train.item_counts == 0) | (spec.items == "all")
+
+
+def is_relevant(train: Training, test: Rows, spec: EvaluateSpec, protocol: Protocol) -> np.ndarray:
+    """Which held-out rows a list can hit. A repeat of a pair that is masked is not among them."""
+    wanted = train.is_positive(test, spec.min_relevant) & take(is_candidate(train, spec), test.item)
+    wanted &= train.is_new(test, protocol.validation, protocol.history)
+    if spec.users == "warm":
+        wanted &= take(protocol.user_counts(train) > 0, test.user)
+    return wanted
 
 
 def candidates_of(

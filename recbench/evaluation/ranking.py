@@ -2,27 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
-from recbench.common.bands import slices
+from recbench.common.bands import filled, slices
 from recbench.common.on_disk import page_out
-from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.protocol import CannotFoldIn, Protocol
 from recbench.neighbors.top_k import select_top_k, tie_keys
 from recbench.predictors.predictor import Predictor
 
-R = TypeVar("R")
-# Calls its first argument on each block of these users' top-k lists, as `map_lists` does.
-Ranker = Callable[[Callable[[slice, np.ndarray, Any], None], np.ndarray, int], Any]
-
-_BYTES_PER_LISTED = 64  # an item, its score, and the metrics' temporaries
-_TASKS_PER_SLOT = 4  # on a cluster, whose lists all come back before any is reduced
+_BYTES_PER_LISTED = 64  # an item, its score, and temporaries
+_TASKS_PER_SLOT = 4  # on a cluster, whose lists all come back before any is stored
 
 
 class Among(Predictor):
@@ -39,19 +34,16 @@ class Among(Predictor):
         return scores
 
 
-def seen_items(train: Training, validation: Rows | None = None) -> sparse.csr_array:
-    """Ones on the pairs that no list may hold: those of training and of validation."""
-    return Protocol(validation).seen(train)
-
-
-def ranker_under(
-    protocol: Protocol,
+def ranked_lists(
     predictor: Predictor,
     train: Training,
+    protocol: Protocol,
     is_candidate: np.ndarray,
+    users: np.ndarray,
+    k: int,
     **options: Any,
-) -> Ranker:
-    """The way to this predictor's lists. `options` are for `map_lists`."""
+) -> np.ndarray:
+    """The users' top items under a protocol, on disk if many. `options` are for `_map_lists`."""
     cold_start = ColdStart.of(predictor, train, protocol)
     if (history := protocol.history) is not None and predictor.ranking == "full":
         positives = history.take(np.flatnonzero(train.is_positive(history))).pattern(train.shape)
@@ -61,10 +53,15 @@ def ranker_under(
     predictor = cold_start.applied_to(predictor)
     if protocol.candidates is None and not is_candidate.all():
         predictor = Among(predictor, is_candidate)
-    return partial(
-        map_lists, predictor=predictor, seen=protocol.seen(train), candidates=protocol.candidates,
-        **options,
-    )  # fmt: skip
+    width = min(k, len(train.items))
+    lists = filled(len(users) * width, np.int32(-1)).reshape(len(users), width)
+
+    def keep(block: slice, items: np.ndarray, _: np.ndarray) -> None:
+        lists[block] = items
+
+    seen = protocol.seen(train)
+    _map_lists(keep, users, k, predictor, seen, candidates=protocol.candidates, **options)
+    return lists
 
 
 def top_k(
@@ -93,12 +90,12 @@ def top_k(
 
     if cold_start is not None:
         predictor = cold_start.applied_to(predictor)
-    map_lists(keep, users, k, predictor, seen, engine=engine, seed=seed, memory_bytes=memory_bytes)
+    _map_lists(keep, users, k, predictor, seen, engine=engine, seed=seed, memory_bytes=memory_bytes)
     return items, scores
 
 
-def map_lists(
-    reduce: Callable[[slice, np.ndarray, np.ndarray], R],
+def _map_lists(
+    keep: Callable[[slice, np.ndarray, np.ndarray], None],
     users: np.ndarray,
     k: int,
     predictor: Predictor,
@@ -108,8 +105,8 @@ def map_lists(
     seed: int,
     memory_bytes: int,
     candidates: sparse.csr_array | None = None,
-) -> list[R]:
-    """Call `reduce(block, items, scores)` on the `top_k` lists of each block `users[block]`.
+) -> None:
+    """Call `keep(block, items, scores)` on the `top_k` lists of each block `users[block]`.
 
     The lists have min(k, all items) columns, and only the running blocks' are in memory.
     With `candidates`, a list is chosen among the user's row there, and `seen` is not looked at.
@@ -128,13 +125,12 @@ def map_lists(
         return users[block], pairs[users[block]]
 
     if remote is None:
-        return engine.map_here(lambda block: reduce(block, *lists(request(block))), blocks)
-    reduced, at_once = [], _TASKS_PER_SLOT * engine.slots
-    for start in range(0, len(blocks), at_once):
-        wave = blocks[start : start + at_once]
-        found = engine.map(lists, map(request, wave))
-        reduced += [reduce(block, *best) for block, best in zip(wave, found, strict=True)]
-    return reduced
+        engine.map_here(lambda block: keep(block, *lists(request(block))), blocks)
+        return
+    for wave in slices(len(blocks), _TASKS_PER_SLOT * engine.slots):
+        found = engine.map(lists, map(request, blocks[wave]))
+        for block, best in zip(blocks[wave], found, strict=True):
+            keep(block, *best)
 
 
 def _lists(

@@ -1,75 +1,152 @@
-"""Paired differences between two models, with bootstrap intervals and p-values."""
+"""Paired differences between two models, with intervals and p-values.
+
+A difference varies with the users who were tested, with the items where the split draws them,
+and with the seeds of the fits. Each of these gives a variance and its degrees of freedom.
+"""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-REPLICATES = 4999  # p can reach 0.0002, so 0.004 after Holm's correction over 20 rows
-_MOST_UNITS = 2048  # more users than this are resampled in random bundles, at a constant cost
-_BATCH = 128  # replicates whose weights are floats at one time
+LEVEL = 0.05
+LEAST_UNITS = 10  # users, or drawn items, for a p-value
+
+# The levels at which the margin is computed. A p-value is interpolated between them.
+_LEVELS = np.union1d(np.geomspace(1e-12, 1, 241), LEVEL)
+
+
+class Totals(NamedTuple):
+    """One fit's score, as a sum and a count for each test user or each test item."""
+
+    units: np.ndarray  # the users' or items' numbers, alike in all splits; none occurs twice
+    sums: np.ndarray
+    counts: np.ndarray
+
+
+# A fit's totals by user and, where the split draws items, by item.
+FitTotals = Sequence[Totals]
 
 
 class Difference(NamedTuple):
     """other − reference, its 95% interval and its two-sided p-value."""
 
     estimate: float
-    low: float
-    high: float
-    p: float
+    low: float = np.nan
+    high: float = np.nan
+    p: float = np.nan
+    untested: str = ""  # why there is no p-value: "no score", "few users", "few items", "one fit"
+    p_of_these_fits: float = np.nan  # `p`, or with one fit, the p-value that leaves its seed aside
+
+
+class _Variance(NamedTuple):
+    value: float
+    freedom: float
+
+
+@dataclass(eq=False)
+class _Mean:
+    """The mean of several scores, and each user's and item's first-order influence on it."""
+
+    scores: list[float] = field(default_factory=list)
+    summed: list[np.ndarray] = field(default_factory=list)  # influences, by user and by item
+    squares: list[float] = field(default_factory=list)
+
+    def add(self, score: float, influences: Sequence[np.ndarray]) -> None:
+        self.scores.append(score)
+        for axis, influence in enumerate(influences):
+            if axis == len(self.summed):
+                self.summed.append(np.zeros(0))
+                self.squares.append(0.0)
+            if (more := len(influence) - len(self.summed[axis])) > 0:
+                self.summed[axis] = np.pad(self.summed[axis], (0, more))
+            self.summed[axis][: len(influence)] += influence
+            self.squares[axis] += _sum_of_squares(influence)
+
+    @property
+    def score(self) -> float:
+        return float(np.mean(self.scores))
+
+    def influence(self, axis: int) -> np.ndarray:
+        return self.summed[axis] / len(self.scores)
+
+    def spread(self) -> _Variance:
+        """The variance of the mean, from how the scores differ."""
+        n = len(self.scores)
+        return _Variance(float(np.var(self.scores, ddof=1)) / n if n > 1 else 0.0, n - 1)
+
+    def noise(self) -> np.ndarray:
+        """The part of `spread` that sampling users, and items, accounts for as well."""
+        n = len(self.scores)
+        within = np.subtract(self.squares, [_sum_of_squares(summed) / n for summed in self.summed])
+        return within / max(n * (n - 1), 1)
 
 
 def compare(
-    reference: Sequence[pd.DataFrame],
-    other: Sequence[pd.DataFrame],
-    column: str,
+    splits: Iterable[tuple[Iterable[FitTotals], Iterable[FitTotals]]],
     pooling: str,
-    *,
-    replicates: int = REPLICATES,
-    seed: int = 0,
+    seeded: tuple[bool, bool] = (False, False),
 ) -> Difference:
-    """The mean over splits of other's score minus reference's, from a `Scores.users` per split.
+    """The mean over splits of one model's score minus the reference's.
 
-    Each replicate draws users with replacement, once for all splits and both models, because a
-    user's rows go together and splits share rows. Splits in which either model has no score are
-    left out; with none left, all four numbers are NaN. If a split's score rests on one user, its
-    uncertainty is unknown, and only the estimate is a number.
+    Parameters
+    ----------
+    splits
+        For each split, the reference's fits and the other model's: one for each model seed.
+        Every fit must have a score. Fits are read one at a time.
+    pooling
+        "mean" if a score is Σ sums / Σ counts, or "root-mean" if it is the root of that.
+    seeded
+        Whether a seed changes the fit, for the reference and for the other model.
     """
-    if pooling not in ("mean", "root-mean"):
-        raise ValueError(f"{column} does not pool over users, so it has no paired difference")
-    sums, counts = f"{column}:sum", f"{column}:count"
-    frames = [
-        frame
-        for pair in zip(reference, other, strict=True)
-        if all(counts in frame and frame[counts].to_numpy().any() for frame in pair)
-        for frame in pair
-    ]
-    if not frames:
-        return Difference(np.nan, np.nan, np.nan, np.nan)
-    rng = np.random.default_rng([seed, 1])
-    table = _by_unit(frames, sums, counts, rng)
-    estimate = float(_statistic(table.sum(axis=0, keepdims=True), pooling)[0])
-    unit_counts = table[..., 1].reshape(len(table), -1)
-    if np.count_nonzero(unit_counts, axis=0).min() < 2:
-        return Difference(estimate, np.nan, np.nan, np.nan)
+    differences = _Mean()
+    sizes: list[np.ndarray] = []
+    over_seeds: tuple[list[_Mean], list[_Mean]] = [], []
+    seed_noise: np.ndarray | float = 0.0
+    for pair in splits:
+        reference, other = means = [_over_seeds(fits, pooling, sizes) for fits in pair]
+        axes = range(len(other.summed))
+        differences.add(
+            other.score - reference.score,
+            [other.influence(axis) - reference.influence(axis) for axis in axes],
+        )
+        for side, mean in zip(over_seeds, means, strict=True):
+            side.append(_Mean(mean.scores))
+            seed_noise = seed_noise + mean.noise()
+    if not (n_splits := len(differences.scores)):
+        return Difference(np.nan, untested="no score")
+    # Averaging equal fits leaves a rounding error, which would count as a steady difference.
+    scale = max(abs(mean.score) for mean in over_seeds[0])
+    estimate = differences.score if abs(differences.score) > 1e-12 * scale else 0.0
+    counts, effective = np.min(sizes, axis=0).T
+    for unit, count in zip(("users", "items"), counts, strict=False):
+        if count < LEAST_UNITS:
+            return Difference(estimate, untested=f"few {unit}")
 
-    weights, flat = _weights(len(table), replicates, seed), table.reshape(len(table), -1)
-    batches = np.array_split(weights, -(-replicates // _BATCH))
-    drawn = np.concatenate(
-        [
-            _statistic((w.astype(float) @ flat).reshape(-1, *table.shape[1:]), pooling)
-            for w in batches
-        ]
+    sampling = [_sampling(differences.influence(a), n, estimate) for a, n in enumerate(effective)]
+    lacks_seeds = any(
+        is_seeded and any(len(mean.scores) == 1 for mean in side)
+        for is_seeded, side in zip(seeded, over_seeds, strict=True)
     )
-    # A bootstrap of few users is too sure of itself. This factor turns a normal spread into
-    # Student's, for Kish's effective number of users in the split that has the fewest.
-    n = max(2.0, (unit_counts.sum(axis=0) ** 2 / np.square(unit_counts).sum(axis=0)).min())
-    errors = np.sort(np.abs(drawn - estimate) * np.sqrt(n / rng.chisquare(n - 1, replicates)))
-    margin = float(errors[min(replicates, 19 * (replicates + 1) // 20) - 1])
-    p = (1 + np.count_nonzero(errors >= abs(estimate))) / (1 + replicates)
-    return Difference(estimate, estimate - margin, estimate + margin, float(p))
+    if lacks_seeds and n_splits > 1:  # each split's fit has another seed
+        fits, noise = differences.spread(), differences.noise()
+    else:
+        fits = _welch([mean.spread() for side in over_seeds for mean in side])
+        fits, noise = fits._replace(value=fits.value / n_splits**2), seed_noise / n_splits**2
+    # What differs between the fits in a user's score is in both variances, and counts once.
+    steady = [
+        part._replace(value=part.value - shared)
+        for part, shared in zip(sampling, np.broadcast_to(noise, len(sampling)), strict=True)
+    ]
+    margins = np.maximum(_margins(sampling), _margins([*steady, fits]))
+    margin = float(margins[np.searchsorted(_LEVELS, LEVEL)])
+    interval = estimate - margin, estimate + margin
+    log_p = np.interp(abs(estimate), margins[::-1], np.log(_LEVELS[::-1])) if estimate else 0
+    p = float(np.exp(log_p))
+    if lacks_seeds and n_splits == 1:
+        return Difference(estimate, *interval, np.nan, "one fit", p)
+    return Difference(estimate, *interval, p, "", p)
 
 
 def holm(p_values: Iterable[float]) -> list[float]:
@@ -80,38 +157,56 @@ def holm(p_values: Iterable[float]) -> list[float]:
     return p.tolist()
 
 
-def _by_unit(
-    frames: list[pd.DataFrame], sums: str, counts: str, rng: np.random.Generator
-) -> np.ndarray:
-    """Totals by (user or bundle of users, split, model, sum or count)."""
-    ids = pd.concat([frame["user"] for frame in frames], ignore_index=True).astype("string")
-    user, distinct = pd.factorize(ids, sort=True)
-    total, count = (np.concatenate([f[c].to_numpy(float) for f in frames]) for c in (sums, counts))
-    scored = np.flatnonzero(np.bincount(user, count))
-    n_units = min(len(scored), _MOST_UNITS)
-    unit = np.zeros(len(distinct), np.int64)  # a user with no score adds nothing to unit 0
-    unit[scored] = rng.permutation(len(scored)) % n_units
-    cell = unit[user] * len(frames) + np.repeat(np.arange(len(frames)), [len(f) for f in frames])
-    table = np.stack([np.bincount(cell, v, n_units * len(frames)) for v in (total, count)], axis=1)
-    return table.reshape(n_units, -1, 2, 2)
+def _over_seeds(fits: Iterable[FitTotals], pooling: str, sizes: list[np.ndarray]) -> _Mean:
+    """Also adds to `sizes` each fit's numbers of scored users and items, plain and effective."""
+    mean = _Mean()
+    for fit in fits:
+        scores, influences = zip(*(_linearised(totals, pooling) for totals in fit), strict=True)
+        mean.add(scores[0], influences)
+        sizes.append(np.array([_sizes(totals.counts) for totals in fit]))
+    return mean
 
 
-def _statistic(totals: np.ndarray, pooling: str) -> np.ndarray:
-    """Per replicate, the mean difference over the splits from which it drew a user."""
-    with np.errstate(invalid="ignore"):
-        scores = totals[..., 0] / totals[..., 1]
-        if pooling == "root-mean":
-            scores = np.sqrt(scores)
-        differences = scores[..., 1] - scores[..., 0]
-        return np.nansum(differences, axis=1) / np.isfinite(differences).sum(axis=1)
+def _linearised(totals: Totals, pooling: str) -> tuple[float, np.ndarray]:
+    """The score, and by how much each unit moves it (the delta method)."""
+    count = totals.counts.sum()
+    mean = float(totals.sums.sum() / count)
+    score = mean**0.5 if pooling == "root-mean" else mean
+    slope = 0.5 / score if pooling == "root-mean" and score else 1.0
+    influence = np.zeros(totals.units.max() + 1)
+    influence[totals.units] = (totals.sums - mean * totals.counts) * (slope / count)
+    return score, influence
 
 
-@lru_cache(maxsize=4)  # a table's comparisons share their draws, which cost more than the rest
-def _weights(n_units: int, replicates: int, seed: int) -> np.ndarray:
-    """How often each replicate draws each unit."""
-    rng = np.random.default_rng([seed, 0])
-    weights = np.empty((replicates, n_units), np.uint8)
-    for batch in np.array_split(weights, -(-replicates // _BATCH)):
-        draws = rng.integers(n_units, size=batch.shape) + n_units * np.arange(len(batch))[:, None]
-        batch[:] = np.bincount(draws.ravel(), minlength=batch.size).reshape(batch.shape)
-    return weights
+def _sizes(counts: np.ndarray) -> tuple[int, float]:
+    """The second is Kish's: it is smaller where a few units hold most of the rows."""
+    weights = counts.astype(float)
+    return np.count_nonzero(counts), max(2.0, weights.sum() ** 2 / _sum_of_squares(weights))
+
+
+def _sum_of_squares(values: np.ndarray) -> float:
+    """Without BLAS, whose rounding depends on its threads."""
+    return float(np.einsum("i,i", values, values))
+
+
+def _sampling(influence: np.ndarray, n: float, estimate: float) -> _Variance:
+    # Where all n units agree, up to 3 in n of the others may still differ (the rule of three).
+    return _Variance(max(_sum_of_squares(influence) * n / (n - 1), (3 * estimate / n) ** 2), n - 1)
+
+
+def _welch(parts: Sequence[_Variance]) -> _Variance:
+    """Their sum, with Satterthwaite's degrees of freedom."""
+    parts = [part for part in parts if part.value > 0]
+    total = sum(part.value for part in parts)
+    return _Variance(total, 1 / (sum((v / total) ** 2 / freedom for v, freedom in parts) or 1))
+
+
+def _margins(parts: Sequence[_Variance]) -> np.ndarray:
+    """Half the interval's width at each level: √Σ t²·variance, each with its own t (Banerjee).
+
+    One t for the sum is too sure of itself when few seeds happen to agree.
+    """
+    from scipy.special import stdtrit  # only a report with a test needs SciPy
+
+    squares = (stdtrit(freedom, _LEVELS / 2) ** 2 * value for value, freedom in parts if value > 0)
+    return np.sqrt(sum(squares, np.zeros(len(_LEVELS))))

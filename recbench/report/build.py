@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from threadpoolctl import threadpool_limits
-
 from recbench.report.figures.block_map import block_map_pictures
 from recbench.report.figures.cost import cost_pictures
 from recbench.report.figures.files import picture_files
@@ -43,11 +41,10 @@ from recbench.saved.results import Results
 def write_report(output: Output) -> None:
     """Write `tables/`, `figures/` and `report.html`, and remove those that no longer apply."""
     results = open_results(output.path)
-    with threadpool_limits(1):  # the bootstrap's products are small, and more threads only spin
-        if isinstance(results, JointResults):
-            _write_joint(output, results)
-        else:
-            _write_study(output, results, model_rows(results))
+    if isinstance(results, JointResults):
+        _write_joint(output, results)
+    else:
+        _write_study(output, results, model_rows(results))
 
 
 def _write_joint(output: Output, results: JointResults) -> None:
@@ -117,7 +114,7 @@ def study_tables(results: Results, rows: list[Row]) -> list[Table]:
         cost_table(parts),
         race_table(results, rows),
         blocks_table(manifest, rows),
-        tuning_table(manifest, results.fits),
+        tuning_table(manifest, results.planned),
         *sensitivity_tables(results),
     ]
     return [table for table in tables if table]

@@ -170,6 +170,8 @@ def statuses(rows: Sequence[Row]) -> str:
         "A row with a split that diverged, failed or was not run has no score."
         if any(row.problem for row in rows)
         else "",
+        "Missing: not yet fitted under the study's settings; run the study again."
+        * any(row.has_missing_fits for row in rows),
     )
 
 

@@ -19,6 +19,7 @@ _WIDEST = 380
 # A two-column page has a line of about 500, and columns of about 240.
 _WIDEST_FOR_PAPER, _WIDEST_IN_COLUMN = 580, 250
 _LETTER, _SPREAD_LETTER, _GAP = 4.6, 4.0, 9.0
+_AFTER_LABEL = r"((?: \([\w#.-]+\))?(?: is better(?: in this fit)?)?)"
 _NAMING = ("label", "verdict")  # the keys of columns whose cells name a model
 
 
@@ -164,7 +165,7 @@ def _cell(cell: Cell, raw_labels: Mapping[str, str]) -> str:
 def _named(text: str, raw_labels: Mapping[str, str]) -> str:
     """A label may be followed by its solver in brackets, and by a verdict."""
     for label in sorted(raw_labels, key=len, reverse=True):
-        if match := re.fullmatch(rf"{re.escape(label)}((?: \([\w#.-]+\))?(?: is better)?)", text):
+        if match := re.fullmatch(re.escape(label) + _AFTER_LABEL, text):
             return f"{{{raw_labels[label]}}}{latex_text(match[1])}"
     return latex_text(text)
 

@@ -1,19 +1,28 @@
-"""Paired tests between rows, from their saved per-user metrics."""
+"""Paired tests between a table's rows, from their fits' saved totals by user and by item."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cache, lru_cache
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from recbench.evaluation.significance import Difference, compare, holm
-from recbench.report.parquet_parts import user_columns
+from recbench.evaluation.significance import LEVEL, Difference, FitTotals, Totals, compare, holm
+from recbench.report.parquet_parts import open_table
 from recbench.report.rows import Row
+from recbench.saved.records import FitRecord, Manifest
 from recbench.saved.results import Results
 
-LEVEL = 0.05
-_HELD_BYTES = 16 * 2**20  # with many users, columns are tested a few at a time
-_BYTES_PER_USER = 24  # a sum and a count, for two models
+_HELD_BYTES = 16 * 2**20  # with many users, columns are read a few at a time
+_BYTES_PER_UNIT = 16  # a sum and a count
+
+_REASONS = {
+    "few users": "too few users to test",
+    "few items": "too few items to test",
+    "by item": "not tested: no score by item",
+}
 
 
 @dataclass(frozen=True)
@@ -21,15 +30,50 @@ class Comparison:
     """A row's score minus that of `base`."""
 
     base: Row
-    estimate: float
-    low: float
-    high: float
-    p: float
+    difference: Difference
     p_holm: float
-    better: bool | None  # whether the row beats `base`; None if the test cannot tell
+    wins: bool | None  # whether the fits that were made beat those of `base`; None if unclear
+
+    @property
+    def better(self) -> bool | None:
+        """Whether the model beats `base`, whatever their seeds; None if the test cannot tell."""
+        return None if self.difference.untested else self.wins
+
+    def verdict(self, row: Row) -> str:
+        if reason := _REASONS.get(self.difference.untested):
+            return reason
+        scope = " in this fit" * bool(self.difference.untested)
+        if self.wins is None:
+            return f"no clear difference{scope}"
+        return f"{(row if self.wins else self.base).name} is better{scope}"
 
 
 Comparisons = dict[str, dict[Row, Comparison]]  # by score column and row
+
+
+def draws_items(manifest: Manifest) -> bool:
+    # Results of release 0.2 do not record it.
+    return manifest.draws_items or manifest.study.get("split", {}).get("kind") == "cold-item"
+
+
+def method(manifests: Iterable[Manifest]) -> str:
+    """The test's name, for captions."""
+    items = any(map(draws_items, manifests))
+    return f"paired t-test over users{', drawn items' * items} and seeds"
+
+
+def why_untested(tests: Iterable[Comparisons]) -> str:
+    """A caption's sentences on the comparisons that could get no mark."""
+    found = [(row, t) for each in tests for column in each.values() for row, t in column.items()]
+    single = [(test.base, row) for row, test in found if test.difference.untested == "one fit"]
+    names = ", ".join({row.name: None for pair in single for row in pair if row.lacks_seeds})
+    sentences = [
+        f"One fit does not show how a seeded model varies, so comparisons with {names} get no"
+        " mark; set model_seeds." * bool(names),
+        "The split draws items, so a score that was not saved by item gets no mark."
+        * any(test.difference.untested == "by item" for _, test in found),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def compare_rows(
@@ -37,69 +81,96 @@ def compare_rows(
 ) -> Comparisons:
     """Test each (base, row) pair in each column. A column is one family for Holm's correction."""
     metrics = results.manifest.metrics
-    pooled = [
+    testable = [
         column
         for column in columns
-        if metrics[column].pooling and metrics[column].higher_is_better is not None
+        if column in metrics and metrics[column].pooling
+        if metrics[column].higher_is_better is not None
     ]
-    found: dict[str, list[tuple[Row, Row, Difference]]] = {column: [] for column in columns}
-    users = sum(min(results.manifest.data.users, split.n_test) for split in results.manifest.splits)
-    at_once = max(1, _HELD_BYTES // max(1, users * _BYTES_PER_USER))
-    for start in range(0, len(pooled), at_once):
-        for column, base, row, difference in _differences(
-            results, pairs, pooled[start : start + at_once]
-        ):
-            found[column].append((base, row, difference))
+    families: dict[str, list[tuple[Row, Row, Difference]]] = {column: [] for column in columns}
+    saved = _SavedTotals(results, max((len(a.fits) + len(b.fits) for a, b in pairs), default=1))
+    for start in range(0, len(testable), saved.columns_at_once):
+        batch = tuple(testable[start : start + saved.columns_at_once])
+        for base, row in pairs:
+            for column in batch:
+                if all(side.scores(column) and side.competes(column) for side in (base, row)):
+                    difference = saved.compare(base, row, column, batch)
+                    families[column] += [(base, row, difference)] if difference else []
 
     comparisons: Comparisons = {column: {} for column in columns}
-    for column, family in found.items():
-        higher = metrics[column].higher_is_better
-        corrected = holm([difference.p for _, _, difference in family])
-        for (base, row, test), p_holm in zip(family, corrected, strict=True):
-            better = bool(test.estimate > 0) == higher if p_holm < LEVEL else None
+    for column, family in families.items():
+        corrected = holm(difference.p_of_these_fits for _, _, difference in family)
+        for (base, row, difference), p in zip(family, corrected, strict=True):
+            wins = (difference.estimate > 0) == metrics[column].higher_is_better
+            p_holm = math.nan if difference.untested else p
             comparisons[column][row] = Comparison(
-                base, test.estimate, test.low, test.high, test.p, float(p_holm), better
+                base, difference, p_holm, wins if p < LEVEL else None
             )
     return comparisons
 
 
-def _differences(
-    results: Results, pairs: Sequence[tuple[Row, Row]], columns: Sequence[str]
-) -> Iterator[tuple[str, Row, Row, Difference]]:
-    for base, group in groupby(pairs, key=lambda pair: pair[0]):
-        base_users = _users(results, base, columns)
-        for _, row in group:
-            shared = [
-                column
-                for column in columns
-                if all(side.scores(column) and side.competes(column) for side in (base, row))
-            ]
-            if base_users and (row_users := _users(results, row, shared)):
-                for column in shared:
-                    pooling = str(results.manifest.metrics[column].pooling)
-                    yield column, base, row, compare(base_users, row_users, column, pooling)
+class _SavedTotals:
+    """Reads the fits' tables `users` and `items`, and holds only a few columns of them."""
 
+    def __init__(self, results: Results, fits_per_test: int) -> None:
+        manifest = results.manifest
+        self._results = results
+        self._tables = ("users", "items") if draws_items(manifest) else ("users",)
+        units = manifest.data.users + manifest.data.items * draws_items(manifest)
+        per_column = _BYTES_PER_UNIT * max(1, min(units, max(s.n_test for s in manifest.splits)))
+        self.columns_at_once = max(1, _HELD_BYTES // (per_column * fits_per_test))
+        held = min(fits_per_test, _HELD_BYTES // per_column) * len(self._tables)
+        self._read = lru_cache(held)(self._read_columns)
+        self._open = cache(lambda run, table: open_table(results, run, table))
+        self._numbers: dict[tuple[str, str], np.ndarray] = {}  # by table and split
+        self._ids = {table: pa.array([], pa.large_string()) for table in self._tables}
 
-def _users(results: Results, row: Row, columns: Sequence[str]) -> list[pd.DataFrame]:
-    """The per-user sums of `columns`, a frame per split, or none if any is lacking.
+    def compare(
+        self, base: Row, row: Row, column: str, batch: tuple[str, ...]
+    ) -> Difference | None:
+        """None if a fit has no totals by user. `batch` holds the columns to read with this one."""
+        splits = [
+            [[fit for fit in fits if column in fit.scores] for fits in pair]
+            for pair in zip(base.by_split(), row.by_split(), strict=True)
+        ]
+        splits = [pair for pair in splits if all(pair)]
+        fits = [fit for pair in splits for side in pair for fit in side]
+        tables = [t for t in self._tables if all(self._has(fit, t, column) for fit in fits)]
+        if not fits or "users" not in tables:
+            return None
 
-    Model seeds are averaged, since they add no users to the sample.
-    """
-    if not any(map(row.scores, columns)):
-        return []
-    wanted = ["user", *(f"{column}:{part}" for column in columns for part in ("sum", "count"))]
-    frames = []
-    for fits in row.by_split():
-        mean = None
-        for count, fit in enumerate(fits, 1):
-            if (frame := user_columns(results, fit.run, wanted)) is None:
-                return []
-            mean = frame if mean is None else _mean_with(mean, frame, count)
-        frames.append(mean)
-    return frames
+        def totals(fits: Sequence[FitRecord]) -> Iterator[FitTotals]:
+            return ([self._totals(fit, t, column, batch) for t in tables] for fit in fits)
 
+        pooling = str(self._results.manifest.metrics[column].pooling)
+        found = compare(
+            ((totals(first), totals(second)) for first, second in splits),
+            pooling,
+            (base.seeded, row.seeded),
+        )
+        is_whole = len(tables) == len(self._tables)
+        return found if is_whole else Difference(found.estimate, untested="by item")
 
-def _mean_with(mean: pd.DataFrame, frame: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Each user's mean over `count` model seeds, of which `frame` is the last."""
-    before, last = mean.set_index("user").astype(float), frame.set_index("user").astype(float)
-    return (before + (last - before) / count).reset_index()
+    def _has(self, fit: FitRecord, table: str, column: str) -> bool:
+        saved = self._open(fit.run, table)
+        return saved is not None and f"{column}:sum" in saved.columns
+
+    def _totals(self, fit: FitRecord, table: str, column: str, batch: tuple[str, ...]) -> Totals:
+        if (table, fit.split) not in self._numbers:  # a split's fits list the same ids in one order
+            (ids,) = self._open(fit.run, table).read([table.removesuffix("s")]).columns
+            self._numbers[table, fit.split] = self._number(table, ids)
+        found = self._read(fit.run, table, batch)
+        sums, counts = (found[f"{column}:{part}"].to_numpy() for part in ("sum", "count"))
+        return Totals(self._numbers[table, fit.split], sums, counts)
+
+    def _read_columns(self, run: str, table: str, batch: tuple[str, ...]) -> pa.Table:
+        names = [f"{column}:{part}" for column in batch for part in ("sum", "count")]
+        return self._open(run, table).read(names)
+
+    def _number(self, table: str, ids: pa.ChunkedArray) -> np.ndarray:
+        """A number for each id, which is the same in every split."""
+        if len(self._results.manifest.splits) == 1:
+            return np.arange(len(ids), dtype=np.int32)
+        known = pa.chunked_array([self._ids[table], *ids.cast(pa.large_string()).chunks])
+        self._ids[table] = pc.unique(known)  # in the order of first appearance
+        return pc.index_in(ids.cast(pa.large_string()), self._ids[table]).to_numpy()

@@ -11,7 +11,13 @@ from recbench.report.table import GIVEN, SAMPLED, TIMED_OUT, Cell, Column, Value
 from recbench.saved.records import FitRecord, Manifest
 from recbench.saved.results import Results
 
-UNSCORED = ("diverged", "failed")
+UNSCORED = ("diverged", "failed", "missing")
+# Results of release 0.2 do not say which fits a seed changes. These models were known not to.
+_UNSEEDED_IN_0_2 = (
+    *("global-mean", "user-mean", "item-mean", "popularity", "baseline", "smoother", "precomputed"),
+    *("item-knn", "user-knn", "rp3beta", "ease", "pure-svd", "gf-cf", "cheby-cf", "irspack-ease"),
+    *("irspack-item-knn", "irspack-rp3beta", "similaripy-item-knn", "similaripy-rp3beta"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +27,20 @@ class Row:
     name: str  # the label, and the solver where the label has several
     fits: list[FitRecord]  # by split, then by model seed; none for published figures alone
     splits: int  # how many fits it should have: the study's splits, times its model seeds
+    seeded: bool = False  # another seed would give other fits
+
+    @property
+    def lacks_seeds(self) -> bool:
+        """Whether it is seeded, and has only one fit."""
+        return self.seeded and len(self.fits) == 1
+
+    @property
+    def has_missing_fits(self) -> bool:
+        return any(fit.status == "missing" for fit in self.fits)
 
     @property
     def seeds(self) -> int:
-        """How often it was fitted on each split."""
+        """The most fits that it has on one split."""
         return max(1, len({fit.model_seed for fit in self.fits}))
 
     def by_split(self) -> list[list[FitRecord]]:
@@ -89,19 +105,32 @@ def model_rows(results: Results) -> list[Row]:
     """The rows in study order, with a label's solvers together."""
     order = {split.name: number for number, split in enumerate(results.manifest.splits)}
     labels: dict[str, dict[str, list[FitRecord]]] = {}
-    for fit in results.fits:
+    for fit in results.planned:
         labels.setdefault(fit.label, {}).setdefault(fit.solver, []).append(fit)
-    return [
-        Row(
-            label,
-            solver,
-            f"{label} ({solver})" if len(solvers) > 1 else label,
-            sorted(fits, key=lambda fit: order.get(fit.split, len(order))),
-            max(len(order) * len({fit.model_seed for fit in fits}), len(fits)),
-        )
-        for label, solvers in labels.items()
-        for solver, fits in solvers.items()
-    ]
+    rows = []
+    for label, solvers in labels.items():
+        for solver, fits in solvers.items():
+            fits.sort(key=lambda fit: order.get(fit.split, len(order)))
+            per_split = Counter(fit.split for fit in fits)
+            not_run = len(order.keys() - per_split.keys()) * max(per_split.values())
+            name = f"{label} ({solver})" if len(solvers) > 1 else label
+            seeded = any(_is_seeded(fit, results.manifest) for fit in fits)
+            rows.append(Row(label, solver, name, fits, len(fits) + not_run, seeded))
+    return rows
+
+
+def _is_seeded(fit: FitRecord, manifest: Manifest) -> bool:
+    if fit.seeded is not None:
+        return fit.seeded
+    if manifest.study.get("model_seeds"):  # then only seeded models were given one
+        return fit.model_seed is not None
+    return fit.model not in _UNSEEDED_IN_0_2
+
+
+def complete_fits(results: Results) -> list[FitRecord]:
+    """The fits of the labels that have none missing."""
+    incomplete = {fit.label for fit in results.planned if fit.status == "missing"}
+    return [fit for fit in results.fits if fit.label not in incomplete]
 
 
 def repeats(manifest: Manifest, rows: Sequence[Row]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbench.report.rows import complete_fits
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 
@@ -73,7 +74,7 @@ def slices(results: Results) -> tuple[list[Slice], list[Slice]]:
     What a run's `sensitivity` asked for goes before what its grid happens to hold.
     """
     by_label: dict[str, list[FitRecord]] = {}
-    for fit in results.fits:
+    for fit in complete_fits(results):
         by_label.setdefault(fit.label, []).append(fit)
     lines: list[Slice] = []
     planes: list[Slice] = []

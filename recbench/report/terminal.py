@@ -9,7 +9,6 @@ from rich.console import Console, JustifyMethod
 from rich.filesize import decimal
 from rich.table import Table as RichTable
 from rich.text import Text
-from threadpoolctl import threadpool_limits
 
 from recbench.common.text import plain
 from recbench.report import captions
@@ -35,8 +34,7 @@ def print_results(results: Results | JointResults, console: Console) -> None:
         if part.name:
             console.print()
     if parts[0].name or "report" in parts[0].manifest.study:
-        with threadpool_limits(1):  # as in `write_report`
-            table = main_table(parts)
+        table = main_table(parts)
         for piece in _within(table, console.width) if table else ():
             console.print()
             print_table(piece, console)
@@ -64,7 +62,9 @@ def _within(table: Table, width: int) -> list[Table]:
 
 def _marks(table: Table) -> str:
     marks = {cell.mark for column in table.columns for cell in column.cells}
-    return f"The marks are explained in tables/{table.name}.md." if any(marks) else ""
+    if not any(marks) and "no mark" not in table.note:
+        return ""
+    return f"The marks are explained in tables/{table.name}.md."
 
 
 def _print_summary(results: Results, rows: Sequence[Row], console: Console) -> None:

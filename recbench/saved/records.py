@@ -114,15 +114,19 @@ class FitRecord(_Record):
 
 @dataclass
 class FitTables:
-    """A fit's tables. Each is None where the fit has no such thing."""
+    """A fit's tables. Each is None where the fit has no such thing.
+
+    On their way to be saved, the three long ones may be the bytes of their Parquet files.
+    """
 
     # user, item, value, prediction (clipped), user_ratings, item_ratings (training counts)
-    predictions: "pd.DataFrame | None" = None
-    # Per-user metrics, as `recbench.evaluation.scoring.Scores.users` describes them.
-    users: "pd.DataFrame | None" = None
+    predictions: "pd.DataFrame | bytes | None" = None
+    # user, then `c:sum` and `c:count` for each score column c that pools over users
+    users: "pd.DataFrame | bytes | None" = None
     # user, rank, item: the top list of each user with a test row
-    lists: "pd.DataFrame | None" = None
-    # step, seconds, objective, train_mse, test_rmse (NaN at steps that were not scored)
+    lists: "pd.DataFrame | bytes | None" = None
+    # step, seconds and, where known, loss and validation. A solver's has objective, train_mse
+    # and test_rmse. Scores are NaN at steps that were not scored.
     trace: "pd.DataFrame | None" = None
     # trial, a column per tuned parameter, score (NaN where the fit failed), seconds, and where
     # they apply, steps and error

@@ -11,8 +11,7 @@ from scipy import sparse
 import recbench
 from recbench import registry, testing
 from recbench.blocks.engine import Engine
-from recbench.evaluation.groups import group_scores
-from recbench.evaluation.protocol import FULL_RANKING, Protocol
+from recbench.evaluation.protocol import Protocol
 from recbench.evaluation.scoring import score
 from recbench.evaluation.spec import EvaluateSpec
 from tests.evaluation.test_scoring import _, drawn, rows_of, run, training
@@ -71,9 +70,9 @@ def test_a_plugin_may_keep_the_name_of_a_beyond_accuracy_metric_and_any_scale():
 @given(seeds)
 def test_a_groups_score_is_that_of_its_test_rows_alone(predictor_of, seed):
     table, train, test = drawn(seed)
-    spec, counts = EvaluateSpec(k=[4]), has_rows(train)
+    counts = has_rows(train)
     scores = run(predictor_of(table), train, test, k=[4])
-    groups = group_scores(scores, training(train), rows_of(test), spec, FULL_RANKING)
+    groups = scores.groups
     sizes = {"user": counts.sum(axis=1)[:, None], "item": counts.sum(axis=0)}
     for (by, low, high), found in groups.groupby(["by", "low", "high"]):
         own = np.where((low <= sizes[by]) & (sizes[by] <= high), test, _)
@@ -89,7 +88,7 @@ def test_groups_are_quarters_of_the_users_and_of_the_rows(predictor_of):
     train = np.where(np.tri(9, 10, -1), 1.0, _)  # users have 0 to 8 rows, and items 8 to 0
     test = np.where(has_rows(train), _, 1.0)
     scores = run(predictor_of(np.ones((9, 10))), train, test)
-    groups = group_scores(scores, training(train), rows_of(test), EvaluateSpec(), FULL_RANKING)
+    groups = scores.groups
     spans = groups[groups["metric"] == "rmse"][["low", "high"]].to_numpy().tolist()
     assert spans[:5] == [[0, 0], [1, 2], [3, 4], [5, 6], [7, 8]]
     assert spans[5:] == [[0, 0], [1, 4], [5, 6], [7, 7], [8, 8]]

@@ -1,7 +1,10 @@
+import io
+import re
 from dataclasses import replace
 from math import log2, sqrt
 
 import numpy as np
+import pandas as pd
 import pytest
 import pytrec_eval
 from hypothesis import given
@@ -12,6 +15,8 @@ from recbench.blocks.engine import Engine
 from recbench.common.errors import InputError, NonFinitePredictions
 from recbench.data.dataset import Rows, Side
 from recbench.data.training import Training
+from recbench.evaluation import scoring
+from recbench.evaluation.breakdowns import Breakdowns
 from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.metrics import ErrorMetric, RankingMetric
 from recbench.evaluation.protocol import Protocol
@@ -41,19 +46,21 @@ def run(
     predictor, train=TRAIN, test=TEST, rate=True, rank=True, workers=1, memory=2**26,
     validation=None, **table,
 ):  # fmt: skip
+    """The scores, with their tables as `users`, `items` and `groups`."""
+    train = train if isinstance(train, Training) else training(train)
+    test = test if isinstance(test, Rows) else rows_of(test)
+    spec = EvaluateSpec.parse(table, "[evaluate]")
+    protocol = Protocol(validation and rows_of(validation))
+    tables = Breakdowns(train, test, spec, protocol, by_item=True)
     with Engine(workers) as engine:
-        return score(
-            predictor,
-            train if isinstance(train, Training) else training(train),
-            test if isinstance(test, Rows) else rows_of(test),
-            EvaluateSpec.parse(table, "[evaluate]"),
-            engine=engine,
-            seed=0,
-            memory_bytes=memory,
-            rate=rate,
-            rank=rank,
-            protocol=Protocol(validation and rows_of(validation)),
-        )
+        scores = score(
+            predictor, train, test, spec, engine=engine, seed=0, memory_bytes=memory, rate=rate,
+            rank=rank, protocol=protocol, each_band=tables.add,
+        )  # fmt: skip
+    if len(test):
+        scores.users = pd.read_parquet(io.BytesIO(tables.users.finish()))
+        scores.items, scores.groups = tables.items.frame(), tables.groups.frame()
+    return scores
 
 
 def drawn(seed):
@@ -111,15 +118,7 @@ def test_every_score_of_a_case_worked_by_hand(predictor_of):
     assert list(scores.summary) == list(expected)
     assert scores.summary == pytest.approx(expected)
     assert {type(value) for value in scores.summary.values()} == {int, float}
-    assert scores.predictions.to_dict("list") == {
-        "user": ["000", "000", "001", "002", "002"],
-        "item": ["001", "003", "004", "000", "004"],
-        "value": [2, 4, 1, 3, 5],
-        "prediction": [3, 5, 1, 1, 1],
-        "user_ratings": [1, 1, 3, 0, 0],
-        "item_ratings": [1, 0, 0, 2, 0],
-    }
-    assert list(scores.predictions.select_dtypes("category")) == ["user", "item"]
+    assert scores.predicted.tolist() == [3, 5, 1, 1, 1]
 
 
 def test_a_user_with_no_positive_row_gets_the_order_of_the_positives(predictor_of):
@@ -166,10 +165,10 @@ def test_saved_lists_and_predictions_give_the_scores_of_other_settings(
     first = run(predictor_of(table.round()), train, test, k=[8], min_relevant=5)
     afresh = run(predictor_of(table.round()), train, test, k=[k], min_relevant=least)
     again = rescore(
-        first.predictions["prediction"].to_numpy(), first.lists, training(train), rows_of(test),
+        first.predicted, first.lists, training(train), rows_of(test),
         EvaluateSpec(k=[k], min_relevant=least),
     )  # fmt: skip
-    assert again.summary == afresh.summary and again.users.equals(afresh.users)
+    assert again.summary == afresh.summary
 
 
 def test_clipping_can_be_turned_off(predictor_of):
@@ -225,10 +224,33 @@ def test_per_user_sums_pool_to_the_summary_whatever_the_blocks(predictor_of, see
     assert small_blocks.summary == scores.summary
 
 
+@given(seed=st.integers(0, 10_000))
+def test_bands_of_users_change_no_score_and_no_table(predictor_of, seed):
+    table, train, test = drawn(seed)
+    whole = run(predictor_of(table), train, test, k=[1, 5], min_relevant=4)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scoring, "_USERS_PER_BAND", 4)
+        banded = run(predictor_of(table), train, test, k=[1, 5], min_relevant=4)
+    assert banded.summary == pytest.approx(whole.summary)
+    for name in "users", "items", "groups":
+        pd.testing.assert_frame_equal(getattr(banded, name), getattr(whole, name))
+
+
+@given(seed=st.integers(0, 10_000))
+def test_scores_that_are_sums_over_hits_or_rows_also_pool_from_the_items(predictor_of, seed):
+    table, train, test = drawn(seed)
+    scores = run(predictor_of(table), train, test, k=[3])
+    split = [name.removesuffix(":sum") for name in scores.items if name.endswith(":sum")]
+    assert {re.split("[@_]", c)[0] for c in split} == {"rmse", "mae", "precision", "recall", "ndcg"}
+    for column in set(split) & set(scores.summary):
+        mean = scores.items[f"{column}:sum"].sum() / scores.items[f"{column}:count"].sum()
+        assert scores.summary[column] == pytest.approx(mean ** (0.5 if "rmse" in column else 1))
+
+
 def test_what_is_not_asked_for_or_has_no_rows_is_left_out(predictor_of):
     predictor = predictor_of(SCORES)
     ranked = run(predictor, rate=False, k=[2])
-    assert ranked.predictions is None
+    assert ranked.predicted is None
     assert list(ranked.summary)[:2] == ["n_test", "precision@2"]
     assert list(run(predictor, rank=False, k=[2]).summary)[-1] == "n_cold_user"
     assert run(predictor, test=np.full((3, 5), _), k=[2]).summary == {"n_test": 0}

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from recbench.evaluation.columns import describe_metrics
+from recbench.evaluation.significance import Totals, compare
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.report.build import study_tables
 from recbench.report.rows import model_rows
@@ -47,10 +48,10 @@ class Study:
         """Errors have the spread `noise`; `hits` is the mean of every ranking metric."""
         for split in on or self.splits:
             record = {"model": "m", "status": "converged", "cpu": "Test CPU", "fit_seconds": 2.0}
-            record |= fields
-            tables, scores = FitTables(), {}
-            if record["status"] not in ("diverged", "failed"):
-                tables, scores = self._score(f"{label} {solver}", split, noise, hits)
+            record |= {"seeded": False} | fields
+            tables, scores, seed = FitTables(), {}, record.get("model_seed") or ""
+            if record["status"] not in ("diverged", "failed", "missing"):
+                tables, scores = self._score(f"{label} {solver}{seed}", split, noise, hits)
             if trace is not None:
                 seconds, objective = (np.array(part, float) for part in trace)
                 steps = np.arange(len(seconds))
@@ -68,7 +69,7 @@ class Study:
                         for width in (1.0, np.inf)
                     ]
                 )
-            (run,) = run_names([(label, solver, split)])
+            (run,) = run_names([(label, solver, f"{split}{seed and f'-model{seed}'}")])
             names = {"run": run, "key": run, "label": label, "solver": solver, "split": split}
             self.fits[run] = FitRecord(scores=scores, **names, **record), tables
         return self
@@ -161,6 +162,16 @@ class Study:
     def tables(self, **options):
         results = self.save(**options)
         return {table.name: table for table in study_tables(results, model_rows(results))}
+
+
+def plain_difference(reference, other, column, pooling):
+    """The test of two unseeded models, from a frame of users for each split."""
+
+    def fits(frame):
+        totals = (frame[f"{column}:{part}"].to_numpy() for part in ("sum", "count"))
+        return [[Totals(frame["user"].astype(int).to_numpy(), *totals)]]
+
+    return compare(zip(map(fits, reference), map(fits, other), strict=True), pooling)
 
 
 def full_study(path, **sizes):

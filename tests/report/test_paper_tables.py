@@ -6,7 +6,6 @@ from statistics import fmean
 import pandas as pd
 import pytest
 
-from recbench.evaluation.significance import compare
 from recbench.report.figures.cost import cost_pictures
 from recbench.report.formats import to_csv, to_markdown
 from recbench.report.parts import Part
@@ -17,6 +16,7 @@ from recbench.report.tables.datasets import datasets_table
 from recbench.report.tables.joint_ablations import joint_ablations_table
 from recbench.report.tables.main import main_table
 from recbench.saved.records import TuningRecord
+from tests.report.conftest import plain_difference
 
 REPORT = {"highlight": "ours", "metrics": ["rmse", "ndcg@10"]}
 
@@ -63,7 +63,7 @@ def test_the_highlight_is_tested_against_each_columns_best_other_row(study, othe
     loss = mean(other_study, "ours", "ndcg@10") / mean(other_study, "q", "ndcg@10") - 1
     assert gains["B/ndcg@10_improvement"] == pytest.approx(loss)
     users = [[study.fits[f"{n}-{s}"][1].users for s in study.splits] for n in ("p", "ours")]
-    test = compare(*users, "ndcg@10", "mean")
+    test = plain_difference(*users, "ndcg@10", "mean")
     assert ours[["A/ndcg@10_low", "A/ndcg@10_p_holm"]].tolist() == pytest.approx([test.low, test.p])
     assert "| A: RMSE |" in to_markdown(table)
 

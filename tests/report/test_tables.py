@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbench.evaluation.significance import compare, holm
+from recbench.evaluation.significance import holm
 from recbench.report import paired_tests
 from recbench.report.formats import to_csv
 from recbench.report.table import (
@@ -21,6 +21,7 @@ from recbench.report.table import (
     embolden,
     spread_cell,
 )
+from tests.report.conftest import plain_difference
 
 
 def cells(table, title):
@@ -73,8 +74,12 @@ def test_differences_are_from_the_first_solver_and_holm_corrected(study, monkeyp
         return [study.fits[f"{name}-{split}"][1].users for split in study.splits]
 
     others = ("twin", "ours-sgd", "worse")
-    tests = [compare(users("ours-als"), users(name), "rmse", "root-mean") for name in others]
-    np.testing.assert_allclose(table[["difference", "low", "high", "p"]], tests)
+    tests = [
+        plain_difference(users("ours-als"), users(name), "rmse", "root-mean") for name in others
+    ]
+    np.testing.assert_allclose(
+        table[["difference", "low", "high", "p"]], [test[:4] for test in tests]
+    )
     np.testing.assert_allclose(table["p_holm"], holm(test.p for test in tests))
     assert table["verdict"].tolist()[::2] == ["no clear difference", "ours (als) is better"]
 
@@ -104,8 +109,8 @@ def test_a_reference_without_scores_is_said_to_have_none(study):
     assert "the reference, ours, has no such scores" in tables["accuracy"].caption
 
 
-def test_one_user_is_too_few_to_test(study):
-    study.users = 1
+def test_nine_users_are_too_few_to_test(study):
+    study.users = 9
     tables = study.add("ours").add("peer", noise=0.1).tables(reference="ours")
     assert set(shown(tables["differences"], "Verdict")) == {"too few users to test"}
     assert shown(tables["accuracy"], "RMSE", "mark") == ["", ""]

@@ -5,7 +5,6 @@ import pytest
 
 import recbench
 from recbench import InputError
-from recbench.evaluation.significance import compare
 from recbench.report.paired_tests import compare_rows
 from recbench.report.rows import model_rows, repeats
 from recbench.saved.check import compare_outputs
@@ -88,13 +87,7 @@ def test_tables_and_tests_average_the_seeds_of_a_split(run):
         results.manifest, rows
     )
 
-    def users(fits):
-        frames = [results.table(fit.run, "users") for fit in fits]
-        return frames[0].assign(**{"mae:sum": np.mean([f["mae:sum"] for f in frames], axis=0)})
-
-    expected = compare(*([users(fits) for fits in row.by_split()] for row in rows), "mae", "mean")
-    found = compare_rows(results, [(steady, noisy)], ["mae"])["mae"][noisy]
-    assert (found.estimate, found.low, found.high, found.p) == pytest.approx(expected)
+    found = compare_rows(results, [(steady, noisy)], ["mae"])["mae"][noisy].difference
     assert found.estimate == pytest.approx(scores.mean() - np.mean(steady.scores("mae")))
 
 

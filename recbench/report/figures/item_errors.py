@@ -15,7 +15,7 @@ from recbench.report.figures.style import (
     line_style,
     stacked_pictures,
 )
-from recbench.report.parquet_parts import prediction_batches
+from recbench.report.parquet_parts import open_table
 from recbench.report.rows import Row
 from recbench.saved.results import Results
 
@@ -64,7 +64,8 @@ def error_totals(results: Results, row: Row) -> tuple[np.ndarray, np.ndarray]:
     squares, counts = np.zeros(len(_EDGES)), np.zeros(len(_EDGES), np.int64)
     columns = ["value", "prediction", "item_ratings"]
     for fit in row.fits:
-        for value, prediction, ratings in prediction_batches(results, fit.run, columns):
+        table = open_table(results, fit.run, "predictions")
+        for value, prediction, ratings in table.batches(columns) if table else ():
             bins = np.searchsorted(_EDGES, ratings, side="right") - 1
             squares += np.bincount(bins, (value - prediction) ** 2, len(_EDGES))
             counts += np.bincount(bins, minlength=len(_EDGES))

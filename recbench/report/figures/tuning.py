@@ -12,6 +12,7 @@ import pandas as pd
 from recbench.report import captions
 from recbench.report.figures.style import COLOURS, Picture, log_ticks, pages, picture, shorten
 from recbench.report.metric_names import metric_title
+from recbench.report.rows import complete_fits
 from recbench.report.slices import NO_PARAMETERS
 from recbench.report.tables.tuning import value_text
 from recbench.saved.results import Results
@@ -40,7 +41,7 @@ def tuning_pictures(results: Results) -> Iterator[Picture]:
     profiles: dict[tuple[str, str], list[_Profile]] = {}
     splits = [split.name for split in results.manifest.splits[:_MOST_SPLITS]]
     seen = set()
-    for fit in results.fits:
+    for fit in complete_fits(results):
         if not fit.tuning or fit.split not in splits or (fit.label, fit.split) in seen:
             continue
         trials = results.table(fit.run, "trials")

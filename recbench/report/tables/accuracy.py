@@ -42,7 +42,7 @@ def accuracy_table(
         captions.variants(manifest, metrics),
         "n: test rows" + (" per split, on average." if several else "."),
         *(captions.some_splits(manifest, rows, metric) for metric in metrics),
-        legend(reference, tests, scored),
+        legend(manifest, reference, tests, scored),
         captions.statuses(rows),
         published.caption(),
     )

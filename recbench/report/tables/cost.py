@@ -81,7 +81,7 @@ def cost_table(parts: Sequence[Part]) -> Table | None:
     if all(cost.fit is None for cost in shown):
         return None
     rows = [cost.row for cost in shown]
-    machines = list(dict.fromkeys(cost.machine for cost in shown))
+    machines = list(dict.fromkeys(c.machine for c in shown if not c.row.has_missing_fits))
     columns = []
     if parts[0].name:
         starts = [n == 0 or part is not lines[n - 1][0] for n, (part, _) in enumerate(lines)]

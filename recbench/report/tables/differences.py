@@ -4,22 +4,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from recbench.evaluation.significance import REPLICATES
+from recbench.evaluation.significance import LEVEL
 from recbench.report import captions
 from recbench.report.metric_names import is_ranking, metric_title
-from recbench.report.paired_tests import LEVEL, Comparison, Comparisons, compare_rows
+from recbench.report.paired_tests import Comparisons, compare_rows, method, why_untested
 from recbench.report.rows import Row, first_with_label, name_columns, repeats
 from recbench.report.table import Cell, Column, Table, fixed, text_column
 from recbench.report.tables.scores import decimals_of, headline_columns, score_cells
 from recbench.saved.records import Manifest
 from recbench.saved.results import Results
 
-_METHOD = (
-    "Intervals and p-values come from a paired bootstrap that resamples users, jointly across"
-    f" splits, {REPLICATES:,} times. The p-values are Holm-corrected within a metric"
-    " and the intervals are not."
-    f" A side is named as better at p < {LEVEL}."
-)
+
+def _method(manifest: Manifest, tests: Comparisons) -> str:
+    return captions.join(
+        f"Intervals and p-values come from a {method([manifest])}, jointly across splits. The"
+        " p-values are Holm-corrected within a metric and the intervals are not. A side is named"
+        f" as better at p < {LEVEL}.",
+        why_untested([tests]),
+    )
 
 
 def differences_table(manifest: Manifest, rows: Sequence[Row], tests: Comparisons) -> Table | None:
@@ -40,7 +42,7 @@ def differences_table(manifest: Manifest, rows: Sequence[Row], tests: Comparison
         repeats(manifest, rows).replace(" ± standard deviation", ""),
         captions.variants(manifest, metrics, ranked),
         captions.ranked_users(manifest, ranked),
-        _METHOD,
+        _method(manifest, tests),
         captions.given_lists(ranked),
         captions.statuses(shown),
     )
@@ -85,7 +87,7 @@ def ablations_table(results: Results, rows: Sequence[Row]) -> Table | None:
         captions.variants(manifest, metrics, ranked),
         captions.ranked_users(manifest, ranked),
         "Bold: best of its group.",
-        _METHOD,
+        _method(manifest, tests),
         captions.given_lists(ranked),
         captions.statuses(members),
     )
@@ -135,15 +137,13 @@ def _test_columns(
             p_values.append(Cell(""))
             verdicts.append("")
             continue
-        estimate, low, high = (
-            fixed(value, decimals[metric] + 1, "+")
-            for value in (test.estimate, test.low, test.high)
-        )
-        estimates.append(Cell(estimate, {"from": test.base.name, "difference": test.estimate}))
-        interval = "–" if math.isnan(test.p) else f"[{low}, {high}]"
-        intervals.append(Cell(interval, {"low": test.low, "high": test.high}))
-        p_values.append(Cell(_p_text(test.p_holm), {"": test.p, "_holm": test.p_holm}))
-        verdicts.append(_verdict(row, test))
+        found = test.difference
+        estimate, low, high = (fixed(value, decimals[metric] + 1, "+") for value in found[:3])
+        estimates.append(Cell(estimate, {"from": test.base.name, "difference": found.estimate}))
+        interval = "–" if math.isnan(found.low) else f"[{low}, {high}]"
+        intervals.append(Cell(interval, {"low": found.low, "high": found.high}))
+        p_values.append(Cell(_p_text(test.p_holm), {"": found.p, "_holm": test.p_holm}))
+        verdicts.append(test.verdict(row))
     return [
         Column("", "Difference", estimates, attached=True),
         Column("", "95% interval", intervals, attached=True),
@@ -154,11 +154,3 @@ def _test_columns(
 
 def _p_text(p: float) -> str:
     return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def _verdict(row: Row, test: Comparison) -> str:
-    if math.isnan(test.p):
-        return "too few users to test"
-    if test.better is None:
-        return "no clear difference"
-    return f"{(row if test.better else test.base).name} is better"

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from recbench.evaluation.significance import LEVEL
 from recbench.report import captions
-from recbench.report.paired_tests import LEVEL, compare_rows
+from recbench.report.paired_tests import compare_rows, method, why_untested
 from recbench.report.parts import Part, protocols
 from recbench.report.rows import Row
 from recbench.report.table import BETTER, WORSE, Column, Table, text_column
@@ -38,10 +39,12 @@ def joint_ablations_table(parts: Sequence[Part]) -> Table | None:
         replace(text_column("solver", "Solver", (row.solver for row in shown)), csv_only=True),
     ]
     metrics = {part: main_metrics(part) for part in parts}
+    all_tests = []
     for part in parts:
         pairs = [(parent, row) for parent, children in families[part].items() for row in children]
         known = [metric for metric in metrics[part] if metric in part.manifest.metrics]
         tests = compare_rows(part.results, pairs, known)
+        all_tests.append(tests)
         members = {line_of(parent): [parent, *rest] for parent, rest in families[part].items()}
         for metric in metrics[part]:
             pieces = []
@@ -63,7 +66,8 @@ def joint_ablations_table(parts: Sequence[Part]) -> Table | None:
     )
     note = captions.join(
         f"{BETTER} better and {WORSE} worse than the full model at p < {LEVEL}"
-        " (paired bootstrap over users, Holm-corrected within a column).",
+        f" ({method(part.manifest for part in parts)}, Holm-corrected within a column).",
+        why_untested(all_tests),
         details(metrics, members_of),
     )
     groups = [head for head, block in lines.items() for _ in block]

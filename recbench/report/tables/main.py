@@ -1,14 +1,14 @@
 """A paper's main table: the chosen metrics on each data set, without the ablations."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from recbench.evaluation.significance import LEVEL
 from recbench.report import captions
 from recbench.report.metric_names import is_ranking, metric_title
 from recbench.report.options import report_options
-from recbench.report.paired_tests import LEVEL, Comparisons, compare_rows
+from recbench.report.paired_tests import Comparisons, compare_rows, method, why_untested
 from recbench.report.parts import Part, listed, per_part, protocols
 from recbench.report.rows import Row, first_with_label
 from recbench.report.table import (
@@ -84,6 +84,7 @@ def main_table(parts: Sequence[Part]) -> Table | None:
     note = captions.join(
         _IMPROVEMENT * improves,
         _highlight_legend(tests) if highlight else _reference_legend(rows, tests),
+        why_untested(tests.values()),
         sources_sentence(letters),
         details(metrics, rows.__getitem__),
     )
@@ -117,6 +118,8 @@ def _best_other(
     ours, higher = first_with_label(rows, highlight), _direction(part, metric)
     able = [row for row in rows if row.scores(metric) and row.competes(metric)]
     others = [row for row in able if row.label != highlight]
+    if any(row.has_missing_fits for row in rows):  # the best other model is not known yet
+        return None
     if ours is None or ours not in able or higher is None or not others:
         return None
     return (max if higher else min)(others, key=lambda row: fmean(row.scores(metric))), ours
@@ -150,7 +153,11 @@ def _fitted(
     underlined = underline_second([cells[row] for row in rivals], _direction(part, metric))
     cells |= zip(rivals, underlined, strict=True)
     for row, test in tests.get(metric, {}).items():
-        facts: dict[str, Value] = {"_against": test.base.name, "_low": test.low, "_high": test.high}
+        facts: dict[str, Value] = {
+            "_against": test.base.name,
+            "_low": test.difference.low,
+            "_high": test.difference.high,
+        }
         mark = SIGNIFICANT if highlight and test.better else cells[row].mark
         cells[row] = replace(cells[row], mark=mark, data={**cells[row].data, **facts})
     return score_column(part, metric, lines, cells)
@@ -177,7 +184,9 @@ def _quoted(published: Published, label: str, metric: str, letters: Mapping[str,
 
 
 def _were_made(tests: Comparisons) -> bool:
-    return any(not math.isnan(test.p) for column in tests.values() for test in column.values())
+    return any(
+        not test.difference.untested for column in tests.values() for test in column.values()
+    )
 
 
 def _highlight_legend(tests: Mapping[Part, Comparisons]) -> str:
@@ -187,7 +196,8 @@ def _highlight_legend(tests: Mapping[Part, Comparisons]) -> str:
     names = "; ".join(dict.fromkeys(map(metric_title, untested)))
     return captions.join(
         f"{SIGNIFICANT} better and {WORSE} worse than that model at p < {LEVEL}"
-        " (paired bootstrap over users; one test a column, not corrected across columns).",
+        f" ({method(part.manifest for part in tests)};"
+        " one test a column, not corrected across columns).",
         f"Not tested: {names}." if names else "",
     )
 
@@ -207,6 +217,6 @@ def _reference_legend(rows: Mapping[Part, Sequence[Row]], tests: Mapping[Part, C
         return ""
     return captions.join(
         f"{BETTER} better and {WORSE} worse than the reference at p < {LEVEL}"
-        " (paired bootstrap over users, Holm-corrected within a column).",
+        f" ({method(part.manifest for part in tests)}, Holm-corrected within a column).",
         per_part(list(rows), references),
     )

@@ -7,7 +7,16 @@ from statistics import fmean
 
 from recbench.report import captions
 from recbench.report.rows import UNSCORED, Row
-from recbench.report.table import Cell, Column, Table, as_shown, embolden, significant, text_column
+from recbench.report.table import (
+    Cell,
+    Column,
+    Table,
+    as_shown,
+    embolden,
+    number_cell,
+    significant,
+    text_column,
+)
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 
@@ -19,6 +28,11 @@ Best = dict[tuple[str, str], float]  # by label and split
 
 def machine_of(fit: FitRecord) -> Machine:
     return fit.cpu, fit.threads
+
+
+def machine_of_row(row: Row) -> Machine | None:
+    """That of its first fit; None if all are missing."""
+    return next((machine_of(fit) for fit in row.fits if fit.status != "missing"), None)
 
 
 def machine_text(machine: Machine) -> str:
@@ -56,7 +70,7 @@ def steps_cell(row: Row) -> Cell:
 
 
 def race_table(results: Results, rows: Sequence[Row]) -> Table | None:
-    if not any(row.solver for row in rows):
+    if not any(fit.solver for fit in results.fits):
         return None
     machines = list(dict.fromkeys(map(machine_of, results.fits)))
     rows = [part for row in rows for part in by_machine(row)]
@@ -114,7 +128,7 @@ def by_machine(row: Row) -> list[Row]:
     parts: dict[Machine, list[FitRecord]] = {}
     for fit in row.fits:
         parts.setdefault(machine_of(fit), []).append(fit)
-    if len(parts) == 1:
+    if len(parts) == 1 or row.has_missing_fits:
         return [row]
     return [replace(row, fits=fits, splits=len(fits)) for fits in parts.values()]
 
@@ -134,7 +148,7 @@ def _close_cell(results: Results, row: Row, best: Best) -> Cell:
     times = []
     for fit in row.fits:
         trace = None if _objective(fit) is None else results.table(fit.run, "trace")
-        if trace is None:
+        if trace is None or "objective" not in trace:
             return Cell(data={"": None})
         lowest = best[fit.label, fit.split]
         points = zip(trace["seconds"], trace["objective"], strict=True)
@@ -156,7 +170,7 @@ def _winners(rows: Sequence[Row], cells: Sequence[Cell], *, timed: bool) -> list
         rivals.setdefault(row.label, []).append(number)
     marked = list(cells)
     for numbers in rivals.values():
-        if timed and len({machine_of(rows[number].fits[0]) for number in numbers}) > 1:
+        if timed and len({machine_of_row(rows[number]) for number in numbers} - {None}) > 1:
             continue
         numbers = [number for number in numbers if not rows[number].problem]
         if len({tuple(fit.split for fit in rows[number].fits) for number in numbers}) > 1:
@@ -177,7 +191,7 @@ def _preparation(row: Row) -> Cell:
 
 def _peak(row: Row) -> Cell:
     peak = max((fit.peak_mib for fit in row.fits if fit.peak_mib is not None), default=None)
-    return Cell("–" if peak is None else f"{peak:,.0f}", {"": peak})
+    return number_cell(None if row.has_missing_fits else peak, ",.0f")
 
 
 def _percent(share: float) -> str:
@@ -187,6 +201,9 @@ def _percent(share: float) -> str:
 def machine_column(rows: Sequence[Row], machines: list[Machine]) -> Column:
     cells = []
     for row in rows:
+        if row.has_missing_fits:
+            cells.append(Cell())
+            continue
         cpu, threads = machine = machine_of(row.fits[0])
         splits = " ".join(fit.split for fit in row.fits)
         data: dict[str, str | int] = {"cpu": cpu, "threads": threads, "splits": splits}

@@ -1,12 +1,12 @@
 """What the tables of test scores share: their columns, cells and legend."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from recbench.evaluation.significance import LEVEL
 from recbench.report.metric_names import is_ranking, metric_title, parse_name
 from recbench.report.options import report_options
-from recbench.report.paired_tests import LEVEL, Comparison, Comparisons, compare_rows
+from recbench.report.paired_tests import Comparison, Comparisons, compare_rows, method, why_untested
 from recbench.report.rows import Row, first_with_label, has_cold_users
 from recbench.report.table import BETTER, WORSE, Cell, decimals_for, embolden, spread_cell
 from recbench.saved.records import Manifest
@@ -103,7 +103,9 @@ def score_cells(
     return [cells[row] for row in rows]
 
 
-def legend(reference: Row | None, tests: Comparisons, metrics: Sequence[str]) -> str:
+def legend(
+    manifest: Manifest, reference: Row | None, tests: Comparisons, metrics: Sequence[str]
+) -> str:
     """What bold and the marks mean, or why there are no marks."""
     if not metrics:
         return ""
@@ -116,10 +118,11 @@ def legend(reference: Row | None, tests: Comparisons, metrics: Sequence[str]) ->
     untested = [
         metric
         for metric in metrics
-        if all(math.isnan(test.p) for test in tests.get(metric, {}).values())
+        if all(test.difference.untested for test in tests.get(metric, {}).values())
     ]
+    why = why_untested([{metric: tests.get(metric, {}) for metric in metrics}])
     if untested == list(metrics):
-        return "Bold: best."
+        return f"Bold: best. {why}".strip()
     named = []
     for metric in untested:
         whole = metric.removesuffix(parse_name(metric).subset)
@@ -127,6 +130,7 @@ def legend(reference: Row | None, tests: Comparisons, metrics: Sequence[str]) ->
             named.append(metric_title(metric))
     return (
         f"Bold: best. {BETTER} better and {WORSE} worse than {reference.name} at p < {LEVEL}"
-        " (paired bootstrap over users, Holm-corrected within a column)."
+        f" ({method([manifest])}, Holm-corrected within a column)."
         + (f" Not tested: {'; '.join(named)}." if named else "")
+        + (why and f" {why}")
     )

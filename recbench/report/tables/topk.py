@@ -67,7 +67,7 @@ def topk_table(
         captions.ranked_users(manifest, rows),
         captions.variants(manifest, [m for m in scored if m in defined.values()], shown),
         *(captions.some_splits(manifest, rows, m) for m in by_users),
-        legend(reference, tests, scored),
+        legend(manifest, reference, tests, scored),
         captions.given_lists(shown),
         captions.statuses(shown),
         published.caption(),

@@ -33,6 +33,8 @@ def value_text(value: Any, digits: int = 3) -> str:
 
 
 def tuning_table(manifest: Manifest, fits: Sequence[FitRecord]) -> Table | None:
+    missing = {fit.label: None for fit in fits if fit.status == "missing"}
+    fits = [fit for fit in fits if fit.label not in missing]
     found = tunings(fits)
     rows = [(label, name) for label, searches in found.items() for name in parameters_of(searches)]
     if not rows:
@@ -71,6 +73,7 @@ def tuning_table(manifest: Manifest, fits: Sequence[FitRecord]) -> Table | None:
         else "",
         "On an edge: the best value was at an end of its range, so a wider search may do better.",
         f"Not tuned: {', '.join(untuned)}." if untuned else "",
+        f"Left out, since fits are missing: {', '.join(missing)}." if missing else "",
     )
     return Table("tuning", "Tuned parameters", caption, columns, [label for label, _ in rows])
 

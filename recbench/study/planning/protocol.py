@@ -12,8 +12,7 @@ from recbench.data.splits.kinds import SplitKind
 from recbench.data.splits.leave_out import LeaveOut, rows_per_user
 from recbench.data.training import training_of
 from recbench.evaluation.columns import ALWAYS_TAKEN, describe_metrics
-from recbench.evaluation.protocol import FULL_RANKING, Protocol
-from recbench.evaluation.relevance import is_relevant
+from recbench.evaluation.protocol import FULL_RANKING, Protocol, is_relevant
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.study.file.source import Study
 from recbench.study.file.spec import Published, StudySpec

@@ -65,7 +65,7 @@ class StudyPlan:
 
     @cached_property
     def scoring_key(self) -> str:
-        return digest(scoring_key(self.study), code_digest("recbench.evaluation.groups"))
+        return digest(scoring_key(self.study), code_digest("recbench.evaluation.breakdowns"))
 
     @property
     def chosen(self) -> list[Fit]:

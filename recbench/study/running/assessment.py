@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from recbench.blocks.workspace import Workspace
-from recbench.common.bands import distinct
-from recbench.evaluation.groups import group_scores
+from recbench.common.bands import distinct, slices
+from recbench.common.on_disk import page_out
+from recbench.evaluation.breakdowns import Breakdowns
+from recbench.evaluation.parquet_bands import ParquetBands
 from recbench.evaluation.predictions import rated_rows, value_range
 from recbench.evaluation.protocol import CannotFoldIn, Protocol
-from recbench.evaluation.scoring import Scores, ids_of, rescore, score
+from recbench.evaluation.scoring import Scores, rescore, score
 from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable, packed_bytes
 from recbench.saved.folder import FitFolder
@@ -23,6 +25,7 @@ from recbench.study.training.fitting import predicts_ratings
 
 _ONLY_RANKS = "it only ranks, so it has no score without k = [10] under [evaluate]"
 _SPARE_LENGTH = 100
+_ROWS_AT_ONCE = 1 << 18  # of a table with ids, which take more memory than numbers
 _SKIPPED = f"skipped, since {CannotFoldIn()}"
 
 
@@ -34,22 +37,24 @@ def assess(
     task: Task, predictor: Predictor, workspace: Workspace, record: FitRecord, tables: FitTables
 ) -> None:
     model, protocol, keep = task.run.model, protocol_of(task), _length_to_keep(predictor)
-    started = perf_counter()
+    breakdowns, started = _breakdowns(task, protocol), perf_counter()
     try:
         scores = score(
             predictor, task.train, task.test, task.evaluate, protocol=protocol, keep=keep,
             engine=workspace.engine, seed=task.seed, memory_bytes=workspace.plan.ranking_bytes,
             rate=predicts_ratings(model, task.dataset.implicit), rank=model.can_rank(),
+            each_band=breakdowns.add,
         )  # fmt: skip
     except CannotFoldIn:  # a plug-in that did not say so beforehand
-        scores = rescore(None, None, task.train, task.test, task.evaluate)
+        scores = rescore(None, None, task.train, task.test, task.evaluate, protocol, breakdowns.add)
         record.notes.append(_SKIPPED)
     record.score_seconds, record.ranking = perf_counter() - started, predictor.ranking
-    tables.predictions = scores.predictions
+    if scores.predicted is not None:
+        tables.predictions = _predictions_table(task, scores.predicted)
     if scores.lists is not None:
-        record.list_length, tables.lists = scores.lists.shape[1], _as_table(task, scores.lists)
+        record.list_length, tables.lists = scores.lists.shape[1], _lists_table(task, scores.lists)
         record.list_items = _candidates(task)
-    _enter(task, scores, protocol, record, tables)
+    _enter(task, scores, breakdowns, record, tables)
 
 
 def _length_to_keep(predictor: Predictor) -> int:
@@ -76,34 +81,38 @@ def reassess(task: Task, folder: FitFolder, workspace: Workspace) -> tuple[FitRe
         return record, tables
     predictions, lists = folder.table("predictions"), folder.table("lists")
     protocol = protocol_of(task)
+    breakdowns = _breakdowns(task, protocol)
     scores = rescore(
         None if predictions is None else predictions["prediction"].to_numpy(),
         None if lists is None else _as_array(task, lists, record.list_length),
-        task.train, task.test, task.evaluate, protocol,
+        task.train, task.test, task.evaluate, protocol, breakdowns.add,
     )  # fmt: skip
-    _enter(task, scores, protocol, record, tables)
+    _enter(task, scores, breakdowns, record, tables)
     return record, tables
 
 
+def _breakdowns(task: Task, protocol: Protocol) -> Breakdowns:
+    return Breakdowns(task.train, task.test, task.evaluate, protocol, task.split_kind.draws_items)
+
+
 def _enter(
-    task: Task, scores: Scores, protocol: Protocol, record: FitRecord, tables: FitTables
+    task: Task, scores: Scores, breakdowns: Breakdowns, record: FitRecord, tables: FitTables
 ) -> None:
     record.scores, record.scoring_hash = scores.summary, task.scoring_key
-    tables.users = scores.users
     if len(task.test):
-        tables.groups = group_scores(scores, task.train, task.test, task.evaluate, protocol)
+        tables.users, tables.groups = breakdowns.users.finish(), breakdowns.groups.frame()
+        tables.items = breakdowns.items.frame() if breakdowns.items else None
     record.users_without_list = scores.users_without_list if record.ranking != "full" else 0
     notes = [note for note in record.notes if note != _ONLY_RANKS]
     record.notes = list(dict.fromkeys([*notes, *_remarks(task, scores)]))
 
 
 def _remarks(task: Task, scores: Scores) -> Iterator[str]:
-    if scores.predictions is None:
+    if (predicted := scores.predicted) is None:
         if len(rated_rows(task.train, task.test)) and not task.evaluate.k:
             yield _ONLY_RANKS
         return
-    values, predicted = (scores.predictions[name].to_numpy() for name in ("value", "prediction"))
-    if scores.summary["rmse"] == 0 and np.ptp(values) > 0:
+    if scores.summary["rmse"] == 0 and np.ptp(predicted) > 0:
         yield "every prediction equals its test value; it may have seen the test rows"
     elif task.evaluate.clip and (share := np.isin(predicted, value_range(task.train)).mean()) > 0.9:
         yield f"{share:.0%} of the predictions were clipped to an end of the training range"
@@ -121,14 +130,44 @@ def _candidates(task: Task) -> str:
     return ", ".join(filter(None, [task.evaluate.items, task.evaluate.negatives_text]))
 
 
-def _as_table(task: Task, lists: np.ndarray) -> pd.DataFrame:
-    rows, places = np.nonzero(lists >= 0)
-    columns = {
-        "user": ids_of(task.train.users.ids, distinct(task.test.user)[rows]),
-        "rank": (places + 1).astype(np.int32),
-        "item": ids_of(task.train.items.ids, lists[rows, places]),
-    }
-    return pd.DataFrame(columns, copy=False)
+def _predictions_table(task: Task, predicted: np.ndarray) -> bytes | None:
+    train, rated = task.train.for_model(rates=True), rated_rows(task.train, task.test)
+    table = ParquetBands()
+    for band in slices(len(rated), _ROWS_AT_ONCE):
+        user, item = rated.user[band], rated.item[band]
+        table.add(
+            {
+                "user": _ids(train.users.ids, user),
+                "item": _ids(train.items.ids, item),
+                "value": rated.value[band],
+                "prediction": predicted[band],
+                "user_ratings": train.user_counts[user].astype(np.int32),
+                "item_ratings": train.item_counts[item].astype(np.int32),
+            }
+        )
+        page_out()
+    return table.finish()
+
+
+def _lists_table(task: Task, lists: np.ndarray) -> bytes | None:
+    users, table = distinct(task.test.user), ParquetBands()
+    for band in slices(len(users), _ROWS_AT_ONCE // lists.shape[1] + 1):
+        rows, places = np.nonzero(lists[band] >= 0)
+        table.add(
+            {
+                "user": _ids(task.train.users.ids, users[band][rows]),
+                "rank": (places + 1).astype(np.int32),
+                "item": _ids(task.train.items.ids, lists[band][rows, places]),
+            }
+        )
+        page_out()
+    return table.finish()
+
+
+def _ids(ids: np.ndarray, numbers: np.ndarray) -> pd.Categorical:
+    occurs = np.bincount(numbers, minlength=len(ids)) > 0
+    position = np.cumsum(occurs, dtype=np.int32) - 1
+    return pd.Categorical.from_codes(position[numbers], pd.Index(ids[occurs], dtype="string"))
 
 
 def _as_array(task: Task, table: pd.DataFrame, length: int) -> np.ndarray:
