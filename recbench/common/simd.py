@@ -151,6 +151,27 @@ def total(typing: Any, summed: Any) -> Any:
     return summed.dtype(summed), emit
 
 
+@_intrinsic
+def where_greater(typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """`np.where(left > right, chosen, otherwise)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return chosen(left, right, chosen, otherwise), emit
+
+
+@_intrinsic
+def any_greater(typing: Any, left: Any, right: Any) -> Any:
+    """`np.any(left > right)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(left.count))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(left, right), emit
+
+
 def _define(python_operator: Any, instruction: str) -> None:
     @_intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:

@@ -1,6 +1,7 @@
 """The paper's recipe, against its formula written out for every cell and rating."""
 
-import pickle
+import itertools
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +11,14 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 
+from recbench.blocks.folder import Folder
+from recbench.blocks.shared import Shared
+from recbench.blocks.workspace import Workspace
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
 from recbench.models.model import Context, Search
 from recbench.models.ssvd.dai import DaiSSVD
-from recbench.models.ssvd.dai_smoothing import columns_of
+from recbench.neighbors.pruning import tie_ranks
 from recbench.neighbors.rule import item_rule
 from recbench.testing import sample_training
 from tests.support import generators, plain_similarity, workspace
@@ -94,7 +98,7 @@ def plain_weights(model, train):
         b[np.ix_(untagged, untagged)] = model.untagged == "together"
     apart = cdist(np.where(np.isnan(users), np.nanmean(users, axis=0), users), users)
     a = pruned(a, model.user_neighbors, apart, strangers, np.isnan(apart))
-    b = pruned(b, model.item_neighbors, -b.round(6))
+    b = pruned(b, model.item_neighbors, -tie_ranks(*np.indices(b.shape)), -b.round(6))
 
     of_user, of_item = user_squares[:, None, rows.user], item_squares[None, :, rows.item]
     squares = np.nan_to_num(of_user + of_item)
@@ -134,6 +138,7 @@ def smoothed(model, train, block=8):
         return problem.products(right=np.eye(train.shape[1]))[1]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(models, trainings(), st.integers(5, 20))
 def test_y_is_the_mean_of_each_cells_heaviest_ratings_at_any_block_size(model, train, block):
@@ -142,19 +147,36 @@ def test_y_is_the_mean_of_each_cells_heaviest_ratings_at_any_block_size(model, t
     np.testing.assert_allclose(y, smoothed(model, train, 64), atol=1e-5)
 
 
-@pytest.mark.parametrize("count", ["all", 4])
-def test_ties_fall_to_the_lower_item_and_then_the_lower_user(count):
-    user, item = (index.astype(np.int32) for index in np.nonzero(np.ones((3, 2))))
-    values, ids = 10.0 * user + item, np.array(list("abcd"), object)
-    tags = Tags(np.arange(3, dtype=np.int32), np.zeros(3, np.int32), ids[:1], ids[:1])
-    train = Training(Rows(user, item, values, values), Side(ids), Side(ids[:3], tags=tags))
-    counts = {"user_neighbors": count, "item_neighbors": count}
-    assert smoothed(DaiSSVD(ratings_per_cell=2, **counts), train)[3, 2] == pytest.approx(
-        (0 + 10) / 2
+def all_alike(values):
+    """A full table of ratings, and 100 cold users and items. All items have the same tag."""
+    user, item = (index.astype(np.int32).ravel() for index in np.indices(values.shape))
+    users, items = (np.arange(n + 100).astype(str).astype(object) for n in values.shape)
+    owners = np.arange(len(items), dtype=np.int32)
+    tags = Tags(owners, 0 * owners, items[:1], items[:1])
+    values = values.ravel().astype(float)
+    return Training(Rows(user, item, values, values), Side(users), Side(items, tags=tags))
+
+
+@pytest.mark.parametrize("count", ["all", 200])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_ties_for_a_cells_last_places_do_not_follow_the_ids(axis, count):
+    train = all_alike(np.indices((40, 40))[axis])  # a rating's value is its user's or item's id
+    model = DaiSSVD(kernel_constant=0, user_neighbors=count, item_neighbors=count)
+    assert smoothed(model, train, 256)[40:, 40:].mean() == pytest.approx(19.5, abs=5)
+
+
+def test_ties_fall_alike_with_and_without_lists():
+    train = all_alike(np.random.default_rng(0).random((10, 12)))
+    dense, listed = (
+        smoothed(DaiSSVD(kernel_constant=0, user_neighbors=count, item_neighbors=count), train, 256)
+        for count in ("all", 200)
     )
-    assert smoothed(DaiSSVD(ratings_per_cell=4, **counts), train)[3, 2] == pytest.approx(
-        (0 + 10 + 20 + 1) / 4
-    )
+    np.testing.assert_allclose(dense, listed, atol=1e-5)
+
+
+def test_tied_users_are_not_listed_by_their_ids():
+    lists = DaiSSVD(user_neighbors=20).recipe(all_alike(np.ones((200, 2)))).user_lists
+    assert lists[200:, :200].indices.mean() == pytest.approx(99.5, abs=35)
 
 
 @pytest.mark.parametrize("factor", [1e-12, 1e12])
@@ -174,14 +196,16 @@ def test_extreme_bandwidths_give_means_of_ratings(bandwidth):
     assert y.min() >= 1 and y.max() <= 5
 
 
-def test_a_recipe_reaches_a_worker_without_its_arrays_in_the_task():
-    recipe = DaiSSVD(user_neighbors=2).recipe(sample_training(1, 5))
-    arrays, together = recipe.apart()
-    sent = pickle.dumps(together)
-    assert b"numpy" not in sent
-    items = np.arange(12)
-    back = pickle.loads(sent)(arrays)
-    np.testing.assert_array_equal(columns_of(back, items), columns_of(recipe, items))
+def test_y_is_the_same_when_its_arrays_reach_the_tasks_through_a_file(monkeypatch, tmp_path):
+    train, files = sample_training(1, 5), itertools.count()
+    models = DaiSSVD(user_neighbors=2), DaiSSVD(user_neighbors=2, item_neighbors=3)
+    expected = [smoothed(model, train) for model in models]
+
+    def share(workspace, **arrays):
+        return nullcontext(Shared.through(Folder(str(tmp_path)), str(next(files)), arrays))
+
+    monkeypatch.setattr(Workspace, "share", share)
+    np.testing.assert_array_equal([smoothed(model, train) for model in models], expected)
 
 
 def test_it_records_the_bandwidth_that_it_used():

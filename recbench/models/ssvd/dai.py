@@ -14,16 +14,15 @@ from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Needs
-from recbench.models.ssvd.dai_needs import dense_needs, sparse_needs
-from recbench.models.ssvd.dai_smoothing import Recipe, build_smoothed
-from recbench.models.ssvd.dai_sparse import build_sparse_smoothed
-from recbench.models.ssvd.dai_weights import (
-    ItemWeights,
-    UserWeights,
+from recbench.models.ssvd.dai_dense import build_dense, dense_needs
+from recbench.models.ssvd.dai_recipe import (
+    Recipe,
+    in_tie_order,
     median_distance,
     nearest_users,
     quantile_covariates,
 )
+from recbench.models.ssvd.dai_sparse import build_sparse, sparse_needs
 from recbench.models.ssvd.neighbor_counts import NeighborCount, neighbor_count
 from recbench.models.ssvd.trial import optimum_for_trial
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
@@ -35,6 +34,7 @@ from recbench.solvers.problem import Kind
 _PAPERS_PENALTIES = [float(reg) for reg in range(1, 26)]
 _USER_NEIGHBORS, _ITEM_NEIGHBORS = 5, 20  # what "auto" keeps on large data
 _STEEPEST = 1e100  # a scale of the covariates whose squares are still finite
+_BYTES_PER_USER_CANDIDATE = 140  # while the nearest are picked
 
 
 class DaiSSVD(FactorModel):
@@ -95,25 +95,41 @@ class DaiSSVD(FactorModel):
         return chosen
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        (users, items), store = self._counts(train), digest(self._smoothing())
+        (n_users, n_items), (users, items) = train.shape, self._counts(train)
+        rest = self.ratings_per_cell, self.rank, digest(self._smoothing()), plan
         if users is None or items is None:
-            return dense_needs(train, users, items, self.ratings_per_cell, self.rank, store, plan)
-        rule = self._item_weights(train, np.empty(0)).rule
-        return sparse_needs(
-            train, rule, users, items, self.ratings_per_cell, self.rank, store, plan
-        )
+            needs = dense_needs(train, n_items if items is None else min(items, n_items), *rest)
+        else:
+            needs = sparse_needs(train, self._item_similarity(train)[0], users, items, *rest)
+        if users is None:
+            return needs
+        friends = 0 if train.users.links is None else train.users.links.nnz
+        searching = _BYTES_PER_USER_CANDIDATE * (n_users * min(users + 1, n_users) + friends)
+        return replace(needs, building=max(needs.building, searching))
 
     def recipe(self, train: Training) -> Recipe:
+        (n_users, n_items), (users, items) = train.shape, self._counts(train)
         of_users, of_items = quantile_covariates(train)
         bandwidth = self.bandwidth or median_distance(train, of_users, of_items)
         scale = min(sqrt(self.kernel_constant) / bandwidth, _STEEPEST)
+        weights = self.stranger_weight, self.friend_weight, self.self_weight
+        levels = tuple(weight / max(weights) for weight in weights)  # only their ratios count
+        links, (rule, own) = train.users.links, self._item_similarity(train)
+        friends = sparse.csr_array((n_users, n_users)) if links is None else links
         return Recipe(
-            by_item=train.matrix(train.rows.value.astype(np.float32)).T.tocsr(),
-            users=self._user_weights(train, of_users, scale),
-            items=self._item_weights(train, of_items * scale),
+            by_item=in_tie_order(train.matrix(train.rows.value.astype(np.float32)).T.tocsr()),
             kept=self.ratings_per_cell,
             fill=self._fill(train),
             cold_cells_have_kernel=self.cold_kernel == "other-side",
+            user_covariates=of_users * scale,
+            user_levels=levels,
+            friends=friends,
+            user_lists=None if users is None else nearest_users(of_users, friends, users, levels),
+            item_covariates=of_items * scale,
+            item_links=rule.links,
+            item_vectors=rule.vectors,
+            item_own=own,
+            item_neighbors=n_items if items is None else min(items, n_items),
         )
 
     def prepare(self, train: Training, context: Context) -> Prepared:
@@ -121,9 +137,9 @@ class DaiSSVD(FactorModel):
         assert workspace is not None, "this model needs a context with a workspace"
         recipe = context.shared("recipe", self._smoothing(), lambda: self.recipe(train))
         if None in self._counts(train):
-            store, low_rank = build_smoothed(recipe, workspace), None
+            store, low_rank = build_dense(recipe, workspace), None
         else:
-            store = build_sparse_smoothed(recipe, workspace)
+            store = build_sparse(recipe, workspace)
             low_rank = recipe.fill[:, None], np.ones((train.shape[1], 1))
         if context.search is None:
             store.load(workspace.engine)
@@ -141,16 +157,8 @@ class DaiSSVD(FactorModel):
             neighbor_count(self.item_neighbors, train.shape, _ITEM_NEIGHBORS),
         )
 
-    def _user_weights(self, train: Training, covariates: np.ndarray, scale: float) -> UserWeights:
-        size, links = len(covariates), train.users.links
-        levels = np.array([self.stranger_weight, self.friend_weight, self.self_weight])
-        stranger, friend, own = (levels / levels.max()).tolist()  # only their ratios count
-        links = sparse.csr_array((size, size)) if links is None else links
-        count = self._counts(train)[0]
-        neighbors = None if count is None else nearest_users(covariates, links, min(count, size))
-        return UserWeights(covariates * scale, links, (stranger, friend, own), neighbors)
-
-    def _item_weights(self, train: Training, covariates: np.ndarray) -> ItemWeights:
+    def _item_similarity(self, train: Training) -> tuple[SimilarityRule, np.ndarray]:
+        """The rule among items, and each one's similarity to itself."""
         rule, own = self.similarity_rules(train)[1], np.ones(train.shape[1], np.float32)
         if rule.vectors is not None:
             untagged = np.diff(rule.vectors.indptr) == 0
@@ -159,10 +167,7 @@ class DaiSSVD(FactorModel):
             if self.untagged == "together":
                 shared_tag = sparse.csr_array(untagged[:, None].astype(np.float32))
                 rule = replace(rule, vectors=sparse.hstack([rule.vectors, shared_tag], "csr"))
-        count = self._counts(train)[1]
-        return ItemWeights(
-            covariates, rule, own, rule.size if count is None else min(count, rule.size)
-        )
+        return rule, own
 
     def _fill(self, train: Training) -> np.ndarray:
         rows, counts = train.rows, train.user_counts

@@ -7,6 +7,7 @@ is 0 in all other cells.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 import numpy as np
 from scipy import sparse
@@ -18,41 +19,89 @@ from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
 from recbench.common.compiled import INT, helper, kernel, reads
-from recbench.models.ssvd.dai_kernels import LEAST_WEIGHT
-from recbench.models.ssvd.dai_smoothing import Recipe
-from recbench.models.ssvd.sparse_smoothing import fullest_panel, layout_for
-from recbench.neighbors.csr import arrays_of, as_csr
-from recbench.neighbors.search import largest_similarities
+from recbench.data.training import Training
+from recbench.models.model import Needs
+from recbench.models.ssvd.dai_recipe import Recipe, in_tie_order, kernel_weights
+from recbench.models.ssvd.needs import borrowers
+from recbench.models.ssvd.neighborhood import Reach
+from recbench.models.ssvd.sparse_smoothing import BYTES_PER_PANEL_ENTRY, fullest_panel, layout_for
+from recbench.neighbors.csr import arrays_of
+from recbench.neighbors.rule import SimilarityRule
+from recbench.neighbors.search import largest_similarities, longest_lists
+
+_BYTES_PER_LISTED_ITEM = 56  # while its two weights are made
+_BYTES_PER_SPARSE_ENTRY = 8
 
 
-def build_sparse_smoothed(recipe: Recipe, workspace: Workspace) -> BlockMatrix:
+def sparse_needs(
+    train: Training,
+    rule: SimilarityRule,
+    users: int,
+    items: int,
+    kept: int,
+    rank: int,
+    store: str,
+    plan: MemoryPlan,
+) -> Needs:
+    """`users` and `items` count neighbours."""
+    n_users, n_items = train.shape
+    reached = borrowers(Reach("item", rule, items, inf), train.item_counts)
+    reached *= min(users + 1, n_users)
+    entries = np.full(n_items, min(len(train.rows) * reached / n_items, n_users))
+    layout = layout_for(n_users, entries, plan)
+    panel = fullest_panel(entries, layout.block_shape[1])
+    per_task = BYTES_PER_PANEL_ENTRY * panel + 8 * kept * layout.block_shape[1]
+    lists = _BYTES_PER_LISTED_ITEM * int(longest_lists(rule, items).sum() + n_items)
+    disk, working = float(layout.dense_bytes), plan.product_bytes(n_users, n_items, rank)
+    if layout.capacity is not None:
+        disk = _BYTES_PER_SPARSE_ENTRY * entries.sum() + 4.0 * n_users * layout.grid[1]
+        of_task = 2 * _BYTES_PER_SPARSE_ENTRY * panel + 3 * 8 * n_users * rank
+        working = plan.workers * of_task + 2 * 4 * n_items * rank
+    return Needs(
+        building=lists + plan.workers * per_task,
+        working=working,
+        disk={store: disk},
+        advice=f"lower user_neighbors and item_neighbors from {users} and {items}",
+    )
+
+
+def build_sparse(recipe: Recipe, workspace: Workspace) -> BlockMatrix:
     """y less `recipe.fill`, in id order."""
-    users, items, by_item = recipe.users, recipe.items, recipe.by_item
-    user_lists = users.lists()
-    item_lists = largest_similarities(items.rule, items.neighbors, workspace.engine)
-    item_lists = as_csr(item_lists + sparse.diags_array(items.own))
-    layout = _layout(by_item, user_lists, item_lists, workspace.plan)
+    assert recipe.user_lists is not None
+    item_lists = largest_similarities(recipe.item_rule, recipe.item_neighbors, workspace.engine)
+    item_lists = in_tie_order(item_lists + sparse.diags_array(recipe.item_own))
+    layout = _layout(recipe.by_item, recipe.user_lists, item_lists, workspace.plan)
+    sides = {
+        "user": (recipe.user_lists, recipe.user_covariates),
+        "item": (item_lists, recipe.item_covariates),
+    }
 
     def build(draft: Draft) -> None:
         n_rows, n_columns = layout.grid
         panels = ([(row, column) for row in range(n_rows)] for column in range(n_columns))
-        arrays = {"by_item": by_item, "fill": recipe.fill}
-        for side, lists, z in ("user", user_lists, users), ("item", item_lists, items):
-            arrays[f"{side}_lists"] = lists
-            arrays[f"{side}_weights"] = _with_and_without_kernel(lists, z.covariates)
-            arrays[f"flat_{side}s"] = np.isnan(z.covariates[:, 0]) & (
-                not recipe.cold_cells_have_kernel
-            )
+        arrays = {"by_item": recipe.by_item, "fill": recipe.fill}
+        for side, (lists, covariates) in sides.items():
+            arrays[f"{side}_starts"], arrays[f"{side}_neighbors"], _ = arrays_of(lists)
+            arrays[f"{side}_weights"] = _with_and_without_kernel(lists, covariates)
+            is_cold = np.isnan(covariates[:, 0])
+            arrays[f"{side}_drops_kernel"] = is_cold & (not recipe.cold_cells_have_kernel)
         with workspace.share(**arrays) as shared:
             draft.write_groups(partial(_panel_blocks, layout, recipe.kept, shared), panels)
 
     return workspace.store("smoothed", recipe, layout, build)
 
 
+def _panel_blocks(
+    layout: Layout, kept: int, shared: Shared, positions: list[Position]
+) -> Iterator[tuple[Position, sparse.csr_array]]:
+    panel = _panel(layout, shared, positions[0][1])
+    return ((position, _block(layout, shared, kept, position, panel)) for position in positions)
+
+
 def _layout(
     by_item: sparse.csr_array, users: sparse.csr_array, items: sparse.csr_array, plan: MemoryPlan
 ) -> Layout:
-    n_users, listed = users.shape[0], items.sign()
+    n_users, listed = users.shape[0], items.copy().sign()  # it would sort them
     rated = sparse.csr_array((np.ones(by_item.nnz), by_item.indices, by_item.indptr), by_item.shape)
 
     def most_entries(rows: slice) -> np.ndarray:
@@ -71,35 +120,41 @@ def _layout(
 
 def _with_and_without_kernel(lists: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
     """Two weights for each entry."""
-    lengths = np.diff(lists.indptr)
-    squares = sum((np.repeat(axis, lengths) - axis[lists.indices]) ** 2 for axis in covariates.T)
-    weights = np.column_stack([lists.data * np.exp(-np.fmax(squares, 0)), lists.data])
-    return np.where(weights < LEAST_WEIGHT, 0, weights).astype(np.float32)
+    lengths, squares = np.diff(lists.indptr), np.zeros(lists.nnz)
+    for axis in covariates.T:
+        squares += (np.repeat(axis, lengths) - axis[lists.indices]) ** 2
+    return np.column_stack([kernel_weights(lists.data, x) for x in (squares, np.zeros(1))])
 
 
-def _panel_blocks(
-    layout: Layout, kept: int, shared: Shared, positions: list[Position]
-) -> Iterator[tuple[Position, sparse.csr_array]]:
-    """These blocks, which lie in one block column."""
-    got, columns = shared.load(), layout.columns(positions[0][1])
-    starts, neighbors, _ = arrays_of(got["item_lists"])
-    pairs = slice(starts[columns.start], starts[columns.stop])  # of a target item and a neighbour
-    lengths = np.diff(starts[columns.start : columns.stop + 1])
-    targets = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    by_item = got["by_item"]
-    numbers = np.arange(by_item.nnz, dtype=np.int32)
-    numbered = sparse.csr_array((numbers, by_item.indices, by_item.indptr), by_item.shape)
-    by_rater = numbered[neighbors[pairs]].tocsc()
-    offers = by_rater.indptr.astype(np.int64), by_rater.indices.astype(np.int32), by_rater.data
-    user_starts, raters, _ = arrays_of(got["user_lists"])
-    for row, column in positions:
-        rows = layout.rows(row)
-        arrays = _means_less_fill(
-            user_starts[rows.start : rows.stop + 1], raters, got["user_weights"],
-            got["flat_users"][rows], got["fill"][rows], *offers, by_item.data,
-            targets, got["item_weights"][pairs], got["flat_items"][columns], kept,
-        )  # fmt: skip
-        yield (row, column), sparse.csr_array(arrays, shape=layout.extent(row, column))
+def _panel(layout: Layout, shared: Shared, column: int) -> tuple[np.ndarray, ...]:
+    """The ratings that reach a block column, by rater, as `_means_less_fill` takes them.
+
+    A pair is a target item and one of its neighbours. A rating is offered once for each pair whose
+    neighbour it rates, and the offers are numbered in the order in which they win ties.
+    """
+    inputs, columns = shared.load(), layout.columns(column)
+    starts = inputs["item_starts"][columns.start : columns.stop + 1]
+    pairs = slice(starts[0], starts[-1])
+    targets = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+    offers = inputs["by_item"][inputs["item_neighbors"][pairs]]
+    values, offers.data = offers.data, np.arange(offers.nnz, dtype=np.int32)
+    by_rater = offers.tocsc()
+    return (
+        by_rater.indptr.astype(np.int64), by_rater.indices.astype(np.int32), by_rater.data, values,
+        targets, inputs["item_weights"][pairs], inputs["item_drops_kernel"][columns],
+    )  # fmt: skip
+
+
+def _block(
+    layout: Layout, shared: Shared, kept: int, position: Position, panel: tuple[np.ndarray, ...]
+) -> sparse.csr_array:
+    inputs, rows = shared.load(), layout.rows(position[0])
+    arrays = _means_less_fill(
+        inputs["user_starts"][rows.start : rows.stop + 1], inputs["user_neighbors"],
+        inputs["user_weights"], inputs["user_drops_kernel"][rows], inputs["fill"][rows],
+        *panel, kept,
+    )  # fmt: skip
+    return sparse.csr_array(arrays, shape=layout.extent(*position))
 
 
 @helper
@@ -120,12 +175,12 @@ def _offer(weight: float, rating: int, weights: np.ndarray, ratings: np.ndarray)
 )  # fmt: skip
 def _means_less_fill(
     starts: np.ndarray, raters: np.ndarray, user_weights: np.ndarray,
-    flat_users: np.ndarray, fill: np.ndarray,
+    user_drops_kernel: np.ndarray, fill: np.ndarray,
     offer_starts: np.ndarray, pairs: np.ndarray, ratings: np.ndarray, values: np.ndarray,
-    targets: np.ndarray, item_weights: np.ndarray, flat_items: np.ndarray, kept: int,
+    targets: np.ndarray, item_weights: np.ndarray, item_drops_kernel: np.ndarray, kept: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
-    """One block in CSR form. A cell of a flat user or item takes the weights without the kernel."""
-    width, room = len(flat_items), 0
+    """One block in CSR form. A cell has no kernel if its user or its item drops it."""
+    width, room = len(item_drops_kernel), 0
     for user in range(len(fill)):
         offers = 0
         for rater in raters[starts[user] : starts[user + 1]]:
@@ -139,7 +194,7 @@ def _means_less_fill(
             for offer in range(offer_starts[raters[entry]], offer_starts[raters[entry] + 1]):
                 pair = pairs[offer]
                 target = targets[pair]
-                which = np.int64(flat_users[user] | flat_items[target])
+                which = np.int64(user_drops_kernel[user] | item_drops_kernel[target])
                 weight = user_weights[entry, which] * item_weights[pair, which]
                 if weight > 0 and weight >= weights[target, -1]:
                     if weights[target, 0] == 0:
