@@ -1,3 +1,5 @@
+"""Alternating least squares."""
+
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -30,7 +32,7 @@ class ALS(Solver):
 def alternating_steps(
     problem: Problem, factors: Factors, loss: float | None = None, state: State | None = None
 ) -> Iterator[Progress]:
-    """From factors whose `loss` is known, or else from a random start."""
+    """The steps of ALS. With no `loss` and no `state`, the factors count as a random start."""
     state, engine = {} if state is None else state, problem.engine
     while True:
         known = Known(balanced=state["balanced"]) if state else Known(is_random=loss is None)

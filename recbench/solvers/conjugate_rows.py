@@ -15,7 +15,7 @@ _TOLERANCE = 1e-5
 
 
 @helper
-def _add_pull(
+def _add_weighted_rows(
     other: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -82,22 +82,26 @@ def _move_rows(
     work: np.ndarray,
     own: np.ndarray,
 ) -> None:
-    x, residual, direction, bent = work[0], work[1], work[2], work[3]
+    x, residual, direction, curved = work[0], work[1], work[2], work[3]
     zero, one = np.float32(0), np.float32(1)
     for row in range(len(own)):
         start, stop, before = starts[row], starts[row + 1], own[row]
         size = _mix(one, before, zero, before, x)
         _mix(-one, x, zero, x, residual)
-        _add_pull(other, columns, values, start, stop, x, -gram_weight, value_weight, residual)
+        _add_weighted_rows(
+            other, columns, values, start, stop, x, -gram_weight, value_weight, residual
+        )
         left = _mix(one, residual, zero, residual, direction)
         for _ in range(2 * len(x)):
             if not left > _TOLERANCE**2 * size:
                 break
-            _mix(one, direction, zero, direction, bent)
-            _add_pull(other, columns, values, start, stop, direction, gram_weight, zero, bent)
-            step = left / _dot(direction, bent)
+            _mix(one, direction, zero, direction, curved)
+            _add_weighted_rows(
+                other, columns, values, start, stop, direction, gram_weight, zero, curved
+            )
+            step = left / _dot(direction, curved)
             size = _mix(one, x, step, direction, x)
-            earlier, left = left, _mix(one, residual, -step, bent, residual)
+            earlier, left = left, _mix(one, residual, -step, curved, residual)
             _mix(one, residual, left / earlier, direction, direction)
         _mix(one - share, before, share, x, before)
 

@@ -23,7 +23,7 @@ _TASKS_PER_WORKER = 3
 
 @dataclass(frozen=True, eq=False)
 class CsrRows:
-    """The three arrays of the CSR format. Values may have any type, and are widened by the band."""
+    """The three arrays of the CSR format. `map` converts values to float64, a band at a time."""
 
     starts: np.ndarray
     columns: np.ndarray
@@ -31,7 +31,7 @@ class CsrRows:
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "CsrRows":
-        """On the matrix's own memory."""
+        """A read-only view of the matrix."""
         starts = matrix.indptr.astype(np.int64)
         columns = np.ascontiguousarray(matrix.indices, np.int32).view()
         values = matrix.data.view()

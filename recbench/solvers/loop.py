@@ -1,3 +1,5 @@
+"""The gradient steps in plain Python, against which `sgd` is checked."""
+
 import numpy as np
 from scipy.special import expit
 

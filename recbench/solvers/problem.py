@@ -36,7 +36,7 @@ class Known(NamedTuple):
     """What is known of the factors from which a least-squares step starts."""
 
     is_random: bool = False
-    balanced: np.ndarray | None = None  # the diagonal, if both `penalty_grams` are only that
+    balanced: np.ndarray | None = None  # if both `penalty_grams` are this diagonal matrix
 
 
 class Alternated(NamedTuple):
@@ -44,12 +44,12 @@ class Alternated(NamedTuple):
 
     factors: Factors
     grams: Factors  # as `penalty_grams` gives them
-    loss: float | None = None  # if it came for free
+    loss: float | None = None  # if the step found it on the way
     dtype: Any = np.float64  # in which the next step wants the factors
 
 
 class Problem:
-    """Each kind has the operations that the solvers which name it need."""
+    """A subclass implements the operations that the solvers of its `kind` use."""
 
     kind: Kind
     energy: float  # the objective at P = Q = 0
@@ -64,9 +64,9 @@ class Problem:
     def __init__(
         self, shape: tuple[int, int], reg: float, engine: Engine, counts: Factors | None = None
     ) -> None:
-        """With each user's and item's `counts`, the penalty goes by count.
+        """Given each user's and item's `counts` of cells, a row's penalty is `reg` × its count.
 
-        Without them every cell of the matrix is in the loss, and the penalty is flat.
+        Without them every cell of the matrix is in the loss, and every penalty is `reg`.
         """
         self.shape = users, items = int(shape[0]), int(shape[1])
         self.reg, self.engine = reg, engine
@@ -128,12 +128,8 @@ class Problem:
         raise NotImplementedError
 
     def penalty(self, user_factors: np.ndarray, item_factors: np.ndarray) -> float:
-        return self.penalty_product((user_factors, item_factors), (user_factors, item_factors))
-
-    def penalty_product(self, left: Factors, right: Factors) -> float:
-        """The inner product whose squared norm is the penalty."""
-        users = self.user_penalty @ np.einsum("ij,ij->i", left[0], right[0])
-        return float(users + self.item_penalty @ np.einsum("ij,ij->i", left[1], right[1]))
+        users = self.user_penalty @ np.einsum("ij,ij->i", user_factors, user_factors)
+        return float(users + self.item_penalty @ np.einsum("ij,ij->i", item_factors, item_factors))
 
     def objective(self, user_factors: np.ndarray, item_factors: np.ndarray) -> float:
         return self.loss(user_factors, item_factors) + self.penalty(user_factors, item_factors)

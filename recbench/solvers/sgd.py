@@ -1,3 +1,5 @@
+"""The gradient steps of `loop`, compiled."""
+
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -8,7 +10,7 @@ from recbench.solvers.problem import Cells, Problem
 from recbench.solvers.stochastic import StochasticSolver
 
 _CELLS_PER_WAVE_GROUP = 1 << 16  # few enough that the group's factors stay in the cache
-_TRIPLES_AHEAD = 4  # whose factors are on their way from memory
+_TRIPLES_AHEAD = 4  # how far ahead factors are prefetched
 
 
 @kernel(
@@ -94,7 +96,10 @@ def _update_triples(
 
 @kernel(reads("int32"), reads("int32"), INT, INT)
 def _waves(users: np.ndarray, items: np.ndarray, n_users: int, n_items: int) -> np.ndarray:
-    """Number each cell after the earlier cells of its user, of its item, and of earlier groups."""
+    """Each cell's wave: the first after those of its user's and its item's earlier cells.
+
+    Waves do not reach across groups of cells.
+    """
     of_user, of_item = np.zeros(n_users, np.int32), np.zeros(n_items, np.int32)
     waves, floor, latest = np.empty(len(users), np.int32), 0, 0
     for n in range(len(users)):
@@ -115,8 +120,10 @@ class SGD(StochasticSolver):
     triples_between_yields = 1 << 23
 
     def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
-        """Cells that share no user and no item commute, so the result stays the loop's. Put side
-        by side, the processor overlaps them; each cell of one user must wait for the last."""
+        """Sort the cells into waves, within which no two share a user or an item.
+
+        The processor can overlap such updates, and their order does not change the result.
+        """
         if not problem.is_in_memory or self.shuffle:
             return problem.cell_blocks
         (cells,) = problem.cell_blocks()

@@ -91,7 +91,7 @@ class CsrProblem(Problem):
 
 
 class SparseProblem(CsrProblem):
-    """Only the stored entries of `matrix` count, zeros included. The penalty goes by count."""
+    """Only the stored entries of `matrix` count, zeros included. The penalty follows the counts."""
 
     kind = "sparse"
 

@@ -19,6 +19,8 @@ _MEAN_DEGREE = 3  # in the mean of the steps, the weight of step t grows like t 
 
 
 class StochasticSolver(Solver):
+    """The epochs that `loop` and `sgd` share. Each gives its own two update functions."""
+
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Constant if given. By default it adapts to a squared loss, and decays for a pairwise one."""
     shuffle: bool = False
@@ -44,12 +46,13 @@ class StochasticSolver(Solver):
         return descend(problem, (user_factors, item_factors), seed, {} if state is None else state)
 
     def schedule(self, problem: Problem) -> Callable[[], Iterable[Cells]]:
-        """What gives each epoch its blocks of cells."""
+        """A function that gives an epoch's blocks of cells."""
         return problem.cell_blocks
 
     def _on_cells(
         self, problem: Problem, factors: Factors, seed: int, state: State
     ) -> Iterator[Progress]:
+        """By default the rate grows after an epoch that helps. Any other epoch is undone."""
         generator = state.setdefault("generator", np.random.default_rng(seed))
         blocks, remote = self.schedule(problem), problem.remote_blocks()
         decays = (
@@ -96,9 +99,9 @@ class StochasticSolver(Solver):
     def _on_triples(
         self, problem: Problem, factors: Factors, seed: int, state: State
     ) -> Iterator[Progress]:
-        """An estimated objective cannot tell whether a step has helped.
+        """Steps on a sampled loss, whose estimate cannot tell whether a step has helped.
 
-        So by default the rate just decays, and a running mean takes out the sample's noise.
+        So by default the rate just decays, and a running mean of the factors takes out the noise.
         """
         rank = factors[0].shape[1]
         mean: Factors | None = None

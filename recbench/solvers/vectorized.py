@@ -1,3 +1,5 @@
+"""Nonlinear conjugate gradients on all factors at once."""
+
 from collections.abc import Iterator
 from itertools import count
 from typing import ClassVar

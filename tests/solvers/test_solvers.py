@@ -78,6 +78,7 @@ def test_objective_gradient_and_line_match_the_formula(kind, generator, shape, r
             assert line(t) == pytest.approx(along(t), rel=1e-4, abs=1e-3)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(kinds, generators, shapes, regs, ranks, st.sampled_from([ALS, Vectorized]))
 def test_no_step_raises_the_objective(kind, generator, shape, reg, rank, solver):
@@ -147,6 +148,7 @@ def test_implicit_als_equals_over_relaxed_least_squares(iterates, generator, ran
         np.testing.assert_allclose(step.user_factors @ step.item_factors.T, p @ q.T, atol=2e-3)
 
 
+@pytest.mark.slow
 @given(generators, shapes, regs, st.integers(1, 6))
 def test_svd_finds_the_known_optimum_and_als_joins_it(generator, shape, reg, rank):
     with random_problem("dense", generator, shape, reg) as (problem, _, y):

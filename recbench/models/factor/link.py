@@ -5,7 +5,6 @@ from scipy import sparse
 
 from recbench.common.bands import slices
 from recbench.common.compiled import FLOAT32, kernel, reads, writes
-from recbench.common.simd import LINE, load_line, splat_line, store, total
 from recbench.neighbors.csr import as_csr
 from recbench.solvers.strips import STRIP_BYTES, multiply, new_strip
 
@@ -15,7 +14,7 @@ _COLUMNS = STRIP_BYTES // 4
 
 
 class Link:
-    """`explained` is kept equal to features·coefficients."""
+    """A ridge regression on side data. `explained` is kept equal to features·coefficients."""
 
     def __init__(self, features: sparse.csr_array, width: int) -> None:
         self._features = as_csr(features)
@@ -34,27 +33,30 @@ class Link:
     def _change(
         self, errors: np.ndarray, slopes: np.ndarray, ridges: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Of one strip of the coefficients, and of what they explain. float32 is enough for it."""
+        """The change in a strip of the coefficients, and in what they explain, in float32."""
         (rows, width), columns = errors.shape, len(ridges)
         image, effect = new_strip(rows), new_strip(rows)
-        residual, direction, bent, change = (new_strip(columns) for _ in range(4))
+        residual, direction, curved, change = (new_strip(columns) for _ in range(4))
         ridges = ridges.astype(np.float32)
         scales = 1 / (self._squares + ridges)  # the preconditioner
         image[:, :width] = errors
         multiply(self._transposed, image, residual)
         residual[:, :width] += slopes
         earlier = np.inf
-        left = first = _advance(0, direction, bent, ridges, scales, change, residual)
+        left = first = _advance(0, direction, curved, ridges, scales, change, residual)
         for remaining in reversed(range(_ITERATIONS)):
             if left <= _ROUNDING * first:
                 break
-            penalty = _turn(left / earlier, residual, ridges, scales, direction)
+            penalty = _next_direction(left / earlier, residual, ridges, scales, direction)
             multiply(self._features, direction, image)
             step = left / (penalty + float(np.vdot(image, image)))
             effect += step * image
             if remaining:  # the last residual is of no use
-                multiply(self._transposed, image, bent)
-            earlier, left = left, _advance(step, direction, bent, ridges, scales, change, residual)
+                multiply(self._transposed, image, curved)
+            earlier, left = (
+                left,
+                _advance(step, direction, curved, ridges, scales, change, residual),
+            )
         return change[:, :width], effect[:, :width]
 
 
@@ -62,38 +64,36 @@ _READ, _WRITTEN, _BY_ROW = reads("float32", 2), writes("float32", 2), reads("flo
 
 
 @kernel(FLOAT32, _READ, _BY_ROW, _BY_ROW, _WRITTEN)
-def _turn(
+def _next_direction(
     kept: float, residual: np.ndarray, ridges: np.ndarray, scales: np.ndarray, direction: np.ndarray
 ) -> float:
     """direction = kept·direction + scales·residual. Returns the ridges' penalty on it."""
-    penalty, keep = splat_line(scales, 0), splat_line(scales, kept)
+    penalties = np.zeros(_COLUMNS, np.float32)
     for row in range(len(ridges)):
-        ridge, scale = splat_line(ridges, ridges[row]), splat_line(scales, scales[row])
-        for at in range(row * _COLUMNS, (row + 1) * _COLUMNS, LINE):
-            line = keep * load_line(direction, at) + scale * load_line(residual, at)
-            store(direction, at, line)
-            penalty = penalty + ridge * line * line
-    return total(penalty)
+        ridge, scale = ridges[row], scales[row]
+        for k in range(_COLUMNS):
+            direction[row, k] = along = kept * direction[row, k] + scale * residual[row, k]
+            penalties[k] += ridge * along * along
+    return penalties.sum()
 
 
 @kernel(FLOAT32, _READ, _READ, _BY_ROW, _BY_ROW, _WRITTEN, _WRITTEN)
 def _advance(
     step: float,
     direction: np.ndarray,
-    bent: np.ndarray,
+    curved: np.ndarray,
     ridges: np.ndarray,
     scales: np.ndarray,
     change: np.ndarray,
     residual: np.ndarray,
 ) -> float:
-    """Take the step, given XᵀX·direction in `bent`. Returns the scaled squares of the residual."""
-    squares, length = splat_line(scales, 0), splat_line(scales, step)
+    """Take the step, given XᵀX·direction in `curved`. Returns the residual's scaled squares."""
+    squares = np.zeros(_COLUMNS, np.float32)
     for row in range(len(ridges)):
-        ridge, scale = splat_line(ridges, ridges[row]), splat_line(scales, scales[row])
-        for at in range(row * _COLUMNS, (row + 1) * _COLUMNS, LINE):
-            along = load_line(direction, at)
-            store(change, at, load_line(change, at) + length * along)
-            line = load_line(residual, at) - length * (load_line(bent, at) + ridge * along)
-            store(residual, at, line)
-            squares = squares + scale * line * line
-    return total(squares)
+        ridge, scale = ridges[row], scales[row]
+        for k in range(_COLUMNS):
+            along = direction[row, k]
+            change[row, k] += step * along
+            residual[row, k] = left = residual[row, k] - step * (curved[row, k] + ridge * along)
+            squares[k] += scale * left * left
+    return squares.sum()

@@ -6,10 +6,8 @@ import numpy as np
 
 from recbench.blocks.engine import Engine
 from recbench.predictors.factor import FactorPredictor
-from recbench.solvers.linalg import gram, times
+from recbench.solvers.linalg import balancing, gram, times
 from recbench.solvers.problem import Factors
-
-_NEGLIGIBLE = 1e-12  # of a squared singular value, relative to the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +43,5 @@ class SampleSum:
 
 def truncated(left: np.ndarray, right: np.ndarray, rank: int, engine: Engine) -> Factors:
     """Balanced factors of the best approximation of left·rightᵀ at this rank."""
-    left_gram, right_gram = gram(left, engine), gram(right, engine)
-    floor = _NEGLIGIBLE * np.trace(left_gram)  # its columns need not be independent
-    root = np.linalg.cholesky(left_gram + floor * np.eye(len(left_gram)))
-    squares, vectors = np.linalg.eigh(root.T @ right_gram @ root)
-    squares, turn = squares[::-1][:rank], root @ vectors[:, ::-1][:, :rank]
-    squares = np.where(squares > _NEGLIGIBLE * squares[0], squares, np.inf)
-    turns = right_gram @ turn * squares**-0.75, turn * squares**-0.25
-    return times(left, turns[0], engine), times(right, turns[1], engine)
+    turns = balancing(gram(left, engine), gram(right, engine))  # by falling singular value
+    return times(left, turns[0][:, :rank], engine), times(right, turns[1][:, :rank], engine)
