@@ -71,11 +71,11 @@ def _traffic(stage, written, context):
             reads += [(store, sorted(position)) for position in np.argwhere(store.present).tolist()]
 
     def read(job):
-        job[0].chunks.read(*job[1])
+        job[0].chunks.tile(*job[1])
 
     def rewrite(position):
-        block = written.chunks.read(*position)
-        return timed(lambda: written.chunks.write(*position, block))[0]
+        block = written.chunks.block(*position)
+        return timed(lambda: written.chunks.write(position, block))[0]
 
     reading = timed(lambda: context.engine.map_here(read, reads))[0]
     writing = sum(context.engine.map_here(rewrite, written.sizes)) / WORKERS

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 from sklearn.utils.extmath import randomized_svd
 
-from recbench.models.baselines.baseline import fit_base
+from recbench.models.baselines.baseline import Baseline
 from recbench.neighbors.covariates import own_covariates
 
 
@@ -34,7 +34,7 @@ def ssvd_predictions(train, test, tagged_only):
         over_items[:, items] = cells[:, items] @ item_weights
         return user_weights @ over_items
 
-    base = fit_base(train).predictor
+    base = Baseline().fit_base(train).predictor
     y = smoothed(train.matrix(rows.value.astype(np.float32)))
     y += np.add.outer(
         *(np.float32(1e-6 * x) for x in (base.mean + base.user_offset, base.item_offset))
@@ -52,8 +52,8 @@ def _covariates(owners, train, size):
 def _weights(similarity, covariates, mean, bandwidth):
     np.fill_diagonal(similarity, 1)
     missing = np.isnan(covariates[:, 0])
-    lenders = np.column_stack([np.nan_to_num(covariates), ~missing]).astype(np.float32)
-    sums = similarity[missing] @ lenders
+    known = np.column_stack([np.nan_to_num(covariates), ~missing]).astype(np.float32)
+    sums = similarity[missing] @ known
     sums[sums[:, -1] == 0] = np.append(mean, 1)
     covariates[missing] = sums[:, :-1] / sums[:, -1:]
     kernel = euclidean_distances(covariates, squared=True)

@@ -20,9 +20,8 @@ import numpy as np
 import pandas as pd
 
 from recbench.data.training import training_of
-from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.rule import item_rule
-from recbench.neighbors.search import is_exact, largest_similarities
+from recbench.neighbors.search import Nearest, is_exact, largest_similarities
 from recbench.study.file.source import find_study
 
 from .cases import timed

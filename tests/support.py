@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from recbench.blocks.arrays import block_array
 from recbench.blocks.cache import Cache
 from recbench.blocks.engine import Engine
 from recbench.blocks.layout import Layout
@@ -43,7 +44,8 @@ def store_of(matrix, block_shape, space, role="smoothed", **options):
     def block(position):
         return matrix[layout.rows(position[0]), layout.columns(position[1])]
 
-    return space.store(role, matrix, layout, lambda draft: draft.write(block, layout.positions()))
+    array = block_array(layout, block, layout.positions())
+    return space.store(role, matrix, layout, lambda writer: writer.store(array))
 
 
 @st.composite

@@ -24,7 +24,8 @@ _DAY = 24 * 60 * 60
 _LAST_USE = "used.json"
 
 _KEY, _HEX = r"[a-z]+-[0-9a-f]{32}", r"[0-9a-f]{32}"
-_ARRAY = r"((dense|masked|data|indices|indptr)/)?"  # a store of format 1 is itself an array
+# Release 0.2.0 kept a store in five arrays, and `cache clear` still knows their files.
+_ARRAY = r"((dense|masked|data|indices|indptr)/)?"
 _STORE_FILE = rf"{_KEY}/(blocks\.json|used\.json|{_ARRAY}(zarr\.json|c/\d+/\d+|c\.\d+\.\d+\.0))"
 # Only names of these forms are ever deleted, so a cache may share a folder with other files.
 _OUR_FILE = re.compile(
@@ -87,12 +88,14 @@ class Cache:
         with self._in_use("stores") as in_use:
             return free + sum(store.bytes for store in self.contents() if store.key not in in_use)
 
-    def hold(self, key: str, holder: object) -> None:
-        """Keep a store from being evicted or cleared for as long as `holder` exists."""
+    def reserve(self, key: str) -> Folder:
+        """A store's folder, which is not evicted or cleared for as long as this object exists."""
+        folder = self.stores / key
         if self.root.is_local:
             stack = ExitStack()
-            stack.enter_context(locks.using(Path(self.stores.url, key)))
-            weakref.finalize(holder, stack.close)
+            stack.enter_context(locks.using(Path(folder.url)))
+            weakref.finalize(folder, stack.close)
+        return folder
 
     def note_use(self, key: str, size: int | None) -> None:
         """`size` spares later runs a listing of the store; it is None while that still grows."""
@@ -124,7 +127,7 @@ class Cache:
         self._remove(folder.url.removeprefix(f"{self.root.url}/"))
 
     def users(self, key: str) -> int:
-        """How many hold this store."""
+        """How many reservations this store has, in all processes."""
         with self._in_use("stores") as in_use:
             return in_use.count(key)
 

@@ -12,7 +12,7 @@ That is n³ operations in all. Each tile is written once and never changed, so a
 and a killed build goes on where it stopped. A task holds a few tiles, whatever n is.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from math import ceil
 from typing import Any, Literal
@@ -20,15 +20,15 @@ from typing import Any, Literal
 import numpy as np
 
 from recbench.blocks import cholesky_blas as blas
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import block_array
 from recbench.blocks.chunks import Chunks
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 
 Part = Callable[[slice, slice], np.ndarray]  # gives A[rows, columns] as a new array
-Tiles = Iterator[tuple[Position, np.ndarray]]
 
 # Large tiles spend less of their time being read, and many leave fewer workers idle.
 _SMALLEST_SIDE, _LARGEST_SIDE, _TILES_IN_A_ROW = 768, 2048, 14
@@ -55,21 +55,21 @@ def stored_inverse(
 
     Raises `LinAlgError` if the matrix is not positive definite.
     """
-    steps = _steps(layout.grid[0])
+    positions, count = layout.positions(), layout.grid[0]
 
-    def factorise(draft: Draft) -> None:
-        for number, groups in enumerate(steps, 1):
-            progress(f"factorising, step {number} of {len(steps)}")
-            draft.write_groups(partial(_factor_tiles, part, draft.chunks), groups)
+    def report(stage: str, done: int, total: int) -> None:
+        progress(f"{stage}, tile {done} of {total}")
 
-    def invert(draft: Draft) -> None:
-        if not draft.unfinished(layout.positions()):
+    def factorise(writer: StoreWriter) -> None:
+        tiles = block_array(layout, partial(_factor_tile, part, writer.chunks), positions)
+        writer.store(tiles, _factor_waits_for, partial(report, "factorising"))
+
+    def invert(writer: StoreWriter) -> None:
+        if len(writer.finished) == len(positions):
             return
         factor = workspace.store("factor", content, layout, factorise)
-        task = partial(_inverse_tiles, factor.chunks, draft.chunks)
-        for number, groups in enumerate(reversed(steps), 1):
-            progress(f"inverting, step {number} of {len(steps)}")
-            draft.write_groups(task, [group[::-1] for group in groups])
+        tiles = block_array(layout, partial(_inverse_tile, factor.chunks, writer.chunks), positions)
+        writer.store(tiles, partial(_inverse_waits_for, count), partial(report, "inverting"))
         workspace.discard(factor)
 
     return workspace.store("inverse", content, layout, invert)
@@ -79,47 +79,43 @@ def _task_bytes(side: int, dtype: str) -> int:
     return _TILES_PER_TASK * side * side * np.dtype(dtype).itemsize
 
 
-def _steps(count: int) -> list[list[list[Position]]]:
-    """For each step of the factorisation, the tiles of each task. The inversion runs it backwards.
-
-    A diagonal tile goes with the tile above it, so that no worker waits for it to be done alone.
-    """
-    steps = [[[(0, 0)]]]
-    for row in range(count - 1):
-        tasks = [[(row, column)] for column in range(row + 1, count)]
-        tasks[0].append((row + 1, row + 1))
-        steps.append(tasks)
-    return steps
+def _factor_waits_for(position: Position) -> list[Position]:
+    """The last tiles of R that `_factor_tile` reads. These wait for the others in turn."""
+    row, column = position
+    return [(row - 1, column)] * (row > 0) + [(row, row)] * (row != column)
 
 
-def _factor_tiles(part: Part, factor: Chunks, positions: list[Position]) -> Tiles:
-    """Tiles of R, with R[i,i]⁻¹ on the diagonal: multiplying by it is faster than solving."""
-    layout, left, right = factor.layout, factor.empty(), factor.empty()
-    for row, column in positions:
-        tile = np.ascontiguousarray(part(layout.rows(row), layout.columns(column)), layout.dtype)
-        if row == column:
-            for above in range(row):
-                blas.subtract_gram(tile, factor.tile(above, row, left))
-            blas.invert_factor(tile)
-            tile = np.triu(tile)
-        else:
-            for above in range(row):
-                operands = factor.tile(above, row, left).T, factor.tile(above, column, right)
-                blas.subtract_product(tile, *operands)
-            blas.multiply_by_triangle(factor.tile(row, row, left), tile, transposed=True)
-        yield (row, column), tile
+def _factor_tile(part: Part, factor: Chunks, position: Position) -> np.ndarray:
+    """A tile of R, with R[i,i]⁻¹ on the diagonal: multiplying by it is faster than solving."""
+    (row, column), layout, left, right = position, factor.layout, factor.empty(), factor.empty()
+    tile = np.ascontiguousarray(part(layout.rows(row), layout.columns(column)), layout.dtype)
+    if row == column:
+        for above in range(row):
+            blas.subtract_gram(tile, factor.tile(above, row, left))
+        blas.invert_factor(tile)
+        return np.triu(tile)
+    for above in range(row):
+        operands = factor.tile(above, row, left).T, factor.tile(above, column, right)
+        blas.subtract_product(tile, *operands)
+    blas.multiply_by_triangle(factor.tile(row, row, left), tile, transposed=True)
+    return tile
 
 
-def _inverse_tiles(factor: Chunks, inverse: Chunks, positions: list[Position]) -> Tiles:
-    layout, left, right = factor.layout, factor.empty(), factor.empty()
-    for row, column in positions:
-        tile = np.zeros(layout.extent(row, column), layout.dtype)
-        if row == column:
-            tile[:] = factor.tile(row, row, left).T
-        for below in range(row + 1, layout.grid[0]):
-            operands = factor.tile(row, below, left), inverse.tile(below, column, right)
-            blas.subtract_product(tile, *operands)
-        blas.multiply_by_triangle(factor.tile(row, row, left), tile, transposed=False)
-        if row == column:
-            blas.mirror(tile)
-        yield (row, column), tile
+def _inverse_waits_for(count: int, position: Position) -> list[Position]:
+    """The same for K. Below the diagonal, a column's tiles are stored as a row."""
+    row, column = position
+    return [(row + 1, column)] if row < column else [(row, k) for k in range(row + 1, count)]
+
+
+def _inverse_tile(factor: Chunks, inverse: Chunks, position: Position) -> np.ndarray:
+    (row, column), layout, left, right = position, factor.layout, factor.empty(), factor.empty()
+    tile = np.zeros(layout.extent(row, column), layout.dtype)
+    if row == column:
+        tile[:] = factor.tile(row, row, left).T
+    for below in range(row + 1, layout.grid[0]):
+        operands = factor.tile(row, below, left), inverse.tile(below, column, right)
+        blas.subtract_product(tile, *operands)
+    blas.multiply_by_triangle(factor.tile(row, row, left), tile, transposed=False)
+    if row == column:
+        blas.mirror(tile)
+    return tile

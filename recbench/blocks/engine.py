@@ -1,11 +1,13 @@
 """Runs tasks through Dask, on this process's threads or on a cluster."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
+from itertools import count
+from operator import getitem
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
@@ -20,7 +22,13 @@ from recbench.common.source_code import code_digest
 T = TypeVar("T")
 R = TypeVar("R")
 
-_FIRST_TASK = 10**12 - 1  # keys are compared as text, so all need as many digits
+
+def task_key(name: str, number: int) -> tuple[str, int]:
+    """Keys under which Dask starts tasks in the order of their numbers.
+
+    A store's heavy blocks come first. Left for last, they would keep the other threads idle.
+    """
+    return name, 10**12 - 1 - number  # Dask compares keys as text, and starts with the greatest
 
 
 class Engine:
@@ -83,36 +91,59 @@ class Engine:
         return list(self._pool.map(function, arguments))
 
     def map(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
-        """One Dask task per argument, on the cluster if there is one.
-
-        A task may run twice when a worker dies, so it must not depend on running once.
-        """
-        if self._client is not None:
-            modules = _imported("recbench")  # a task can hold code of any of them
-            function = partial(_on_worker, modules, code_digest(*modules), function)
-        # Dask starts with the greatest key. A store's heavy blocks come first, and must not be
-        # left for last, when the other threads would idle.
+        """One Dask task per argument."""
         name = f"recbench-{uuid4().hex}"
-        graph = {
-            (name, _FIRST_TASK - n): (partial(function, value),)
-            for n, value in enumerate(arguments)
-        }
+        graph = {task_key(name, n): (partial(function, one),) for n, one in enumerate(arguments)}
+        return self.compute(graph, list(graph))
+
+    def compute(
+        self,
+        graph: Mapping[Any, Any],
+        keys: list[Any],
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[Any]:
+        """These results of a Dask graph, computed on the cluster if there is one.
+
+        A task may run twice when a worker dies, so it must not depend on running once. `progress`
+        is called with the number of tasks that have ended, and the number of all.
+        """
         self.tasks_run += len(graph)
         if not graph:
             return []
+        ended = count(1)
+
+        def report(*task: Any) -> None:
+            if progress is not None:
+                progress(next(ended), len(graph))
+
         if self._client is not None:
-            return list(self._client.get(graph, list(graph)))
+            return self._compute_on_cluster(graph, keys, report)
+        callbacks = [(None, None, None, report, None)]  # the fourth is called after each task
         if self._pool is None or self.workers == 1:
-            return list(dask.local.get_sync(graph, list(graph)))
-        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
+            return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
+        return list(dask.threaded.get(graph, keys, pool=self._pool, callbacks=callbacks))
+
+    def _compute_on_cluster(
+        self, graph: Mapping[Any, Any], keys: list[Any], report: Callable[[], None]
+    ) -> list[Any]:
+        from distributed import as_completed
+
+        modules = _imported("recbench")  # a task can hold code of any of them
+        prepare = (partial(_prepare_worker, modules, code_digest(*modules)),)
+        prepared = {key: (getitem, [prepare, task], 1) for key, task in graph.items()}
+        futures = self._client.get(prepared, keys, sync=False)
+        for future in as_completed(futures, loop=self._client.loop):
+            if future.status != "finished":
+                future.result()  # raises its error, before the other tasks have ended
+            report()
+        return list(self._client.gather(futures))
 
 
-def _on_worker(modules: list[str], code: str, function: Callable[[T], R], argument: T) -> R:
+def _prepare_worker(modules: list[str], code: str) -> None:
     if code_digest(*modules) != code:  # its blocks would be stored under our key
         raise RunError("a worker has another version of recbench; install this one on all of them")
     # Left in place: restoring the limit would lift it under the worker's other running tasks.
     ThreadpoolController().limit(limits=1)
-    return function(argument)
 
 
 def _imported(*packages: str) -> list[str]:

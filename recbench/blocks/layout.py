@@ -42,16 +42,11 @@ class Layout:
     @property
     def masked_capacity(self) -> int:
         """The most entries of a masked block. A fuller one would save too little."""
-        return self.block_cells // 2 if self.capacity is None else 0
+        return self.block_cells // 2
 
     @property
     def block_cells(self) -> int:
         return self.block_shape[0] * self.block_shape[1]
-
-    @property
-    def mask_bytes(self) -> int:
-        """A bit for each cell of a block, in whole 64-bit words."""
-        return 8 * -(-self.block_cells // 64)
 
     @property
     def index_dtype(self) -> str:
@@ -85,6 +80,10 @@ class Layout:
 
     def columns(self, column: int) -> slice:
         return self._span(1, column)
+
+    def spans(self, axis: int) -> list[slice]:
+        """The rows of each block row, or for axis 1 the columns of each block column."""
+        return [self._span(axis, index) for index in range(self.grid[axis])]
 
     def extent(self, row: int, column: int) -> tuple[int, int]:
         """A block's shape without its padding."""

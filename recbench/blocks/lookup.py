@@ -1,4 +1,4 @@
-"""Single cells and whole rows of a stored matrix. `present` says which of its blocks are stored."""
+"""Single cells and whole rows of a stored matrix."""
 
 from functools import partial
 
@@ -8,19 +8,17 @@ from recbench.blocks.chunks import Chunks
 from recbench.blocks.engine import Engine
 
 
-def read_cells(
-    chunks: Chunks, present: np.ndarray, rows: np.ndarray, columns: np.ndarray, engine: Engine
-) -> np.ndarray:
+def read_cells(chunks: Chunks, rows: np.ndarray, columns: np.ndarray, engine: Engine) -> np.ndarray:
     """M[rows, columns], with one task for each stored block that holds any of them."""
     layout = chunks.layout
     _check_range(rows, layout.shape[0])
     _check_range(columns, layout.shape[1])
     height, width = layout.block_shape
     values = np.full(len(rows), layout.fill, np.float64)
-    if layout.diagonal is not None:
-        values[rows == columns] = layout.diagonal
     blocks = np.ravel_multi_index((rows // height, columns // width), layout.grid)
-    groups = [cells for number, cells in _groups(blocks) if present.flat[number]]
+    groups = [
+        cells for n, cells in _groups(blocks) if not chunks.is_constant(*divmod(n, layout.grid[1]))
+    ]
     wanted = ((rows[cells], columns[cells]) for cells in groups)
     found = engine.map(partial(_cells_of_one_block, chunks), wanted)
     for cells, part in zip(groups, found, strict=True):
@@ -34,7 +32,7 @@ def _cells_of_one_block(chunks: Chunks, cells: tuple[np.ndarray, np.ndarray]) ->
     return block[rows % height, columns % width]
 
 
-def read_rows(chunks: Chunks, present: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def read_rows(chunks: Chunks, rows: np.ndarray) -> np.ndarray:
     """M[rows, :], reading each block at most once."""
     layout, buffer = chunks.layout, chunks.buffer()
     _check_range(rows, layout.shape[0])
@@ -42,8 +40,8 @@ def read_rows(chunks: Chunks, present: np.ndarray, rows: np.ndarray) -> np.ndarr
     values = np.empty((len(rows), layout.shape[1]), layout.dtype)
     for row, picked in _groups(rows // height):
         source, target = _as_slice(rows[picked] % height), _as_slice(picked)
-        for column, is_present in enumerate(present[row]):
-            part = chunks.block(row, column, buffer, is_present=is_present)[source]
+        for column in range(layout.grid[1]):
+            part = chunks.block(row, column, buffer)[source]
             dense = part if isinstance(part, np.ndarray) else part.toarray()
             values[target, layout.columns(column)] = dense
     return values

@@ -1,27 +1,38 @@
-"""A finished matrix of dense, masked, sparse and absent blocks. No result shows their kind."""
+"""A finished store: a matrix of dense, masked, sparse and absent blocks."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from dask.array import Array
 from scipy import sparse
 
+from recbench.blocks.arrays import block_array
 from recbench.blocks.chunks import Block, Chunks
+from recbench.blocks.encoding import BlockRecord
 from recbench.blocks.engine import Engine
-from recbench.blocks.kinds import BlockRecord
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.lookup import read_cells, read_rows
-from recbench.blocks.multiply import Stored, multiply
-from recbench.blocks.shared import Workers
-from recbench.blocks.view import dask_array
+from recbench.blocks.multiply import multiply
+from recbench.common.hashing import digest
+
+if TYPE_CHECKING:
+    from recbench.blocks.workspace import Workspace
+
+_METADATA, _BLOCK_LIST = "zarr.json", "blocks.json"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BlockMatrix:
-    """Every method is thread-safe, and it pickles without its blocks."""
+    """A matrix on disk, which `Workspace.matrix` returns.
+
+    It multiplies dense and sparse operands on either side with `@`. Every method is thread-safe,
+    and it pickles without its blocks.
+    """
 
     chunks: Chunks
     blocks: dict[Position, BlockRecord]  # those that were computed, empty ones included
@@ -29,6 +40,37 @@ class BlockMatrix:
     built_on: str | None  # the CPU and thread count of that time; None if it is not the whole build
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ matrix` to `__rmatmul__`
+
+    @classmethod
+    def of(
+        cls, chunks: Chunks, blocks: dict[Position, BlockRecord], seconds: float, cpu: str | None
+    ) -> Self:
+        present = np.zeros(chunks.layout.grid, bool)
+        for position, block in blocks.items():
+            present[position] = block.entries > 0
+        present = present | present.T if chunks.layout.symmetric else present
+        return cls(replace(chunks, present=present), dict(sorted(blocks.items())), seconds, cpu)
+
+    @classmethod
+    def open(cls, chunks: Chunks) -> Self | None:
+        """None if the store is unfinished, or its metadata or its list of blocks is damaged."""
+        folder = chunks.folder
+        try:
+            listing, metadata = json.loads(folder.read(_BLOCK_LIST)), folder.read(_METADATA)
+            checksum, (rows, *cost) = listing["checksum"], listing["store"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+        if checksum != digest(folder.name, metadata, json.dumps(listing["store"])):
+            return None
+        return cls.of(chunks, {(r, c): BlockRecord(*record) for r, c, *record in rows}, *cost)
+
+    def save(self, metadata: bytes) -> None:
+        """Write zarr's metadata, and last the list of blocks with a checksum of both."""
+        rows = [[*position, *record] for position, record in self.blocks.items()]
+        store = [rows, self.build_seconds, self.built_on]
+        listing = {"store": store, "checksum": digest(self.key, metadata, json.dumps(store))}
+        self.chunks.folder.write(_METADATA, metadata)
+        self.chunks.folder.write(_BLOCK_LIST, json.dumps(listing).encode())
 
     def __repr__(self) -> str:
         return f"BlockMatrix({self.key}, shape={self.shape})"
@@ -43,21 +85,19 @@ class BlockMatrix:
 
     @property
     def key(self) -> str:
-        """Stands for the content and the code that built it."""
+        """A hash of the content and of the code that built it."""
         return self.chunks.folder.name
 
     @property
     def sizes(self) -> dict[Position, int]:
-        """The bytes on disk of each block that holds anything."""
+        """The bytes on disk of each block that has entries."""
         return {position: block.bytes for position, block in self.blocks.items() if block.entries}
 
-    @cached_property
+    @property
     def present(self) -> np.ndarray:
-        """Which blocks of the grid hold anything, mirror images included."""
-        present = np.zeros(self.layout.grid, bool)
-        for position in self.sizes:
-            present[position] = True
-        return present | present.T if self.layout.symmetric else present
+        """Which blocks of the grid have entries, mirror images included."""
+        assert self.chunks.present is not None
+        return self.chunks.present
 
     @cached_property
     def nnz(self) -> int:
@@ -75,89 +115,66 @@ class BlockMatrix:
         return max([abs(self._diagonal or 0.0), *(b.largest for b in self.blocks.values())])
 
     def load(self, engine: Engine) -> None:
-        """Read the blocks into memory now, as far as there is room to keep them."""
-        kept = self.chunks.kept
-        if kept is None:
+        """Read the blocks into memory now, as many as the workspace's limit allows."""
+        resident = self.chunks.resident
+        if resident is None:
             return
 
         def load_block(position: Position) -> None:
-            if not kept.is_full:
+            if not resident.is_full:
                 self.chunks.packed(*position)
 
-        kept.is_full = False  # another store may have left room
-        engine.map_here(load_block, [p for p in self.sizes if p not in kept.blocks])
-
-    def tile(self, row: int, column: int, into: np.ndarray | None = None) -> np.ndarray:
-        """A block of the grid as a dense array, without padding. It may use the buffer `into`."""
-        return self.chunks.tile(row, column, into, is_present=self.present[row, column])
+        resident.is_full = False  # another store may have freed memory
+        engine.map_here(load_block, [p for p in self.sizes if p not in resident.blocks])
 
     def rows(self, rows: np.ndarray) -> np.ndarray:
         """M[rows, :] as a dense array."""
-        return read_rows(self.chunks, self.present, rows)
+        return read_rows(self.chunks, rows)
 
     def cells(
         self, rows: np.ndarray, columns: np.ndarray, engine: Engine | None = None
     ) -> np.ndarray:
         """M[rows, columns] in float64, read on this thread unless an engine is given."""
-        return read_cells(self.chunks, self.present, rows, columns, engine or Engine())
+        return read_cells(self.chunks, rows, columns, engine or Engine())
 
     def dot(
-        self, right: Any, workspace: Workers | None = None, rows: np.ndarray | None = None
+        self, right: Any, workspace: "Workspace | None" = None, rows: np.ndarray | None = None
     ) -> np.ndarray:
         """M·right as a dense array, or only the rows of it that the mask `rows` picks.
 
         `right` is dense or sparse. The work is done on this thread unless a workspace is given.
         """
-        return multiply(right.T, Stored(self.chunks, self.present, True), workspace, rows).T
+        return multiply(right.T, self.chunks, True, workspace, rows).T
 
-    def rdot(self, left: Any, workspace: Workers | None = None) -> np.ndarray:
+    def rdot(self, left: Any, workspace: "Workspace | None" = None) -> np.ndarray:
         """left·M, in the same way."""
-        return multiply(left, Stored(self.chunks, self.present, False), workspace)
+        return multiply(left, self.chunks, False, workspace)
 
-    def __matmul__(self, right: Any) -> np.ndarray:
-        return self.dot(right)
+    __matmul__, __rmatmul__ = dot, rdot
 
-    def __rmatmul__(self, left: Any) -> np.ndarray:
-        return self.rdot(left)
-
-    def to_dask(self) -> Any:
+    def to_dask(self) -> Array:
         """A lazy Dask array. The cache keeps the store for as long as the array exists."""
-        return dask_array(self.chunks, self.present)
+        chunks = self.chunks
+        positions = (p for p in np.ndindex(self.layout.grid) if not chunks.is_constant(*p))
+        return block_array(self.layout, partial(_writable_tile, chunks), positions)
 
     @property
     def is_sparse(self) -> bool:
-        """Whether `to_memory` and `bands` give CSR, because it is smaller than a dense array."""
-        return self.layout.fill == 0 and self._csr_bytes < self._dense_bytes
-
-    @property
-    def memory_bytes(self) -> int:
-        """The size of what `to_memory` gives. No block is read to find it."""
-        return self._csr_bytes if self.is_sparse else self._dense_bytes
+        """Whether `bands` gives CSR, because it is smaller than a dense array."""
+        cell_bytes, index_bytes = self.layout.cell_bytes, 4 if self.nnz < 2**31 else 8
+        csr_bytes = cell_bytes * self.nnz + index_bytes * (self.nnz + self.shape[0] + 1)
+        return self.layout.fill == 0 and csr_bytes < cell_bytes * prod(self.shape)
 
     def bands(self) -> Iterator[Block]:
-        """What `to_memory` gives, a row of blocks at a time."""
-        for row, present in enumerate(self.present):
+        """The whole matrix, a row of blocks at a time."""
+        n_rows, n_columns = self.layout.grid
+        for row in range(n_rows):
             span = self.layout.rows(row)
             if self.is_sparse:
-                blocks = (self.chunks.block(row, n, is_present=p) for n, p in enumerate(present))
+                blocks = (self.chunks.block(row, column) for column in range(n_columns))
                 yield sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
             else:
                 yield self.rows(np.arange(span.start, span.stop))
-
-    def to_memory(self) -> Block:
-        """The whole matrix as a NumPy array or a CSR array, whichever is smaller."""
-        if self.is_sparse:
-            return sparse.vstack(list(self.bands()), format="csr")
-        return self.rows(np.arange(self.shape[0]))
-
-    @property
-    def _dense_bytes(self) -> int:
-        return self.layout.cell_bytes * prod(self.shape)
-
-    @property
-    def _csr_bytes(self) -> int:
-        index_bytes = 4 if self.nnz < 2**31 else 8
-        return self.layout.cell_bytes * self.nnz + index_bytes * (self.nnz + self.shape[0] + 1)
 
     @property
     def _diagonal(self) -> float | None:
@@ -170,3 +187,7 @@ class BlockMatrix:
             getattr(block, field) * (2 if is_mirrored and row != column else 1)
             for (row, column), block in self.blocks.items()
         )
+
+
+def _writable_tile(chunks: Chunks, position: Position) -> np.ndarray:
+    return np.require(chunks.tile(*position), requirements="W")

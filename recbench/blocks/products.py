@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recbench.blocks.chunks import Chunks
-from recbench.blocks.entries import Csr
+from recbench.blocks.encoding import Csr
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.sparse_products import add_product, add_transposed_product

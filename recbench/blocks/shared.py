@@ -1,15 +1,13 @@
 """Arrays and sparse matrices that many tasks read."""
 
 import io
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.engine import Engine
 from recbench.blocks.folder import Folder
 from recbench.common.errors import RunError
 
@@ -29,7 +27,7 @@ class Shared:
     source: Arrays | tuple[Folder, str]
 
     @classmethod
-    def through(cls, folder: Folder, name: str, arrays: Arrays) -> "Shared":
+    def saved(cls, folder: Folder, name: str, arrays: Arrays) -> "Shared":
         plain = {key: value for key, value in arrays.items() if not sparse.issparse(value)}
         for key in arrays.keys() - plain.keys():
             content = io.BytesIO()
@@ -42,14 +40,6 @@ class Shared:
 
     def load(self) -> Arrays:
         return self.source if isinstance(self.source, dict) else _fetch(*self.source)
-
-
-class Workers(Protocol):
-    """Runs tasks and gets arrays to them, as a workspace does."""
-
-    engine: Engine
-
-    def share(self, **arrays: Any) -> AbstractContextManager[Shared]: ...
 
 
 @lru_cache(maxsize=2)

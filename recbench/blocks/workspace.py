@@ -1,10 +1,11 @@
 """Where a run builds its stores, finds those built before, and accounts for their cost."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from time import perf_counter
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -13,21 +14,24 @@ from weakref import WeakValueDictionary
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft, intact_blocks, read_block_list, write_block_list
+from recbench.blocks import locks
+from recbench.blocks.arrays import block_array
 from recbench.blocks.cache import Cache
 from recbench.blocks.chunks import Block, Chunks
+from recbench.blocks.encoding import BlockRecord
 from recbench.blocks.engine import Engine
 from recbench.blocks.folder import Folder
-from recbench.blocks.kept import Kept, Room
 from recbench.blocks.keys import store_key
-from recbench.blocks.kinds import BlockRecord
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
+from recbench.blocks.resident import BlockMemory, ResidentBlocks
 from recbench.blocks.shared import Shared
+from recbench.blocks.writer import StoreWriter
 from recbench.common.hashing import digest
 
 T = TypeVar("T")
+Build = Callable[[StoreWriter], None]
 
 
 @dataclass
@@ -52,9 +56,10 @@ class Usage:
 
 
 class Workspace:
-    """A store counts as in use while any object that reads it exists.
+    """Builds stores in a cache, and finds those that are there already.
 
-    Its blocks also stay in memory for that long, as far as `room.limit` allows.
+    A store stays in the cache while any object that reads it exists. Its blocks also stay in
+    memory for that long, as far as `room.limit` allows.
     """
 
     def __init__(self, engine: Engine, cache: Cache, plan: MemoryPlan, hardware: str = "") -> None:
@@ -64,9 +69,9 @@ class Workspace:
         self.hardware = hardware
         self.on_build: Callable[[str], None] = lambda role: None
         self.usage = Usage()
-        self.room = Room()
-        self._in_use: WeakValueDictionary[str, Chunks] = WeakValueDictionary()
-        self._checked: set[Folder] = set()
+        self.room = BlockMemory()
+        self._in_use: WeakValueDictionary[str, Folder] = WeakValueDictionary()
+        self._checked: set[str] = set()  # URLs of the stores whose checksums have passed
         self._remembered: dict[str, tuple[Any, float]] = {}
         self._scratch: Folder | None = None
         self._temporary: dict[str, str] = {}  # role by key, least recently used first
@@ -96,8 +101,22 @@ class Workspace:
     ) -> BlockMatrix:
         """The matrix whose part M[rows, columns] is `block(rows, columns, **inputs)`.
 
-        `rows` and `columns` are slices. The inputs are arrays, sparse matrices, block matrices and
-        plain values. They and the file that defines `block` are the store's key.
+        Parameters
+        ----------
+        role : str
+            The store's name in progress lines and in the report.
+        shape : tuple of int
+        block : function
+            Takes two slices and the inputs. Returns a dense or a sparse array, or None for zeros.
+        symmetric : bool
+            If true, only the blocks on and above the diagonal are computed and stored.
+        **inputs
+            Arrays, sparse matrices, block matrices and plain values. They and the file that defines
+            `block` are the store's key.
+
+        Returns
+        -------
+        BlockMatrix
         """
         if not inspect.isfunction(block) or block.__closure__:
             raise TypeError(
@@ -112,19 +131,17 @@ class Workspace:
         block_shape = self.plan.block_for(shape[0]), self.plan.block_for(shape[1])
         layout = Layout((int(shape[0]), int(shape[1])), block_shape, symmetric)
 
-        def build(draft: Draft) -> None:
+        def build(writer: StoreWriter) -> None:
             with self.share(**arrays) as shared:
                 task = partial(_on_slices, partial(block, **others), layout, shared)
-                draft.write(task, layout.positions())
+                writer.store(block_array(layout, task, layout.positions()))
 
         return self._store(role, store_key(role, content, layout, block), layout, build)
 
-    def store(
-        self, role: str, content: Any, layout: Layout, build: Callable[[Draft], None]
-    ) -> BlockMatrix:
-        """The store that `content` determines. `build` adds the blocks that the cache lacks.
+    def store(self, role: str, content: Any, layout: Layout, build: Build) -> BlockMatrix:
+        """The store that `content` determines. `build` is called if the cache lacks any block.
 
-        Runs that share a cache may build one store at once: they write equal chunks, each whole.
+        Of the processes that need a store at once, the first builds it and the others wait.
         """
         return self._store(role, store_key(role, content, layout, build), layout, build)
 
@@ -167,76 +184,75 @@ class Workspace:
             return
         folder, name = self._scratch_folder(), f"{uuid4().hex}.npz"
         try:
-            yield Shared.through(folder, name, arrays)
+            yield Shared.saved(folder, name, arrays)
         finally:
             folder.remove([name])
 
-    def _store(
-        self, role: str, key: str, layout: Layout, build: Callable[[Draft], None]
-    ) -> BlockMatrix:
-        started = perf_counter()
+    def _store(self, role: str, key: str, layout: Layout, build: Build) -> BlockMatrix:
         self.usage.stores.pop(role, None)
-        chunks = on_disk = self._locate(role, key, layout)
-        if self.room.limit and not self.engine.is_remote:
-            chunks = replace(on_disk, kept=Kept(self.room, holder=on_disk))
-        store = listed = read_block_list(chunks)
-        if store is None or chunks.folder not in self._checked:
-            positions = chunks.positions_on_disk() if store is None else store.blocks
-            finished = intact_blocks(chunks, positions, self.engine)
-            if store is None or len(finished) < len(store.blocks):
-                store = self._build(role, chunks, finished, build, listed)
-        if listed is not None or store.built_on is None:
-            spared = max(store.build_seconds - (perf_counter() - started), 0.0)
+        folder, is_remote = self._locate(role, key, layout), self.engine.is_remote
+        resident = ResidentBlocks(self.room) if self.room.limit and not is_remote else None
+        chunks, is_cached = Chunks(folder, layout, None, resident), key not in self._temporary
+        asked = perf_counter()
+        # A cluster's client takes no lock: workers that wait for it could not run its tasks.
+        with locks.building(folder) if is_cached and not is_remote else nullcontext():
+            started = perf_counter()
+            store = found = BlockMatrix.open(chunks)
+            if store is None or folder.url not in self._checked:
+                intact = self._intact(chunks, store.blocks if store else chunks.positions_on_disk())
+                if store is None or len(intact) < len(store.blocks):
+                    store = self._build(
+                        role, StoreWriter(chunks, self.engine, intact), build, found
+                    )
+        if found is not None or store.built_on is None:
+            # The fit is charged the time of the build, and not the time that it waited for it.
+            spared = max(store.build_seconds - (perf_counter() - started), 0.0) - (started - asked)
             self.usage.spare(spared if store.built_on == self.hardware else None)
-        if key not in self._temporary:
+        if is_cached:
             self.cache.note_use(key, sum(block.bytes for block in store.blocks.values()))
-            if chunks.folder not in self._checked or listed is None:
+            if folder.url not in self._checked or found is None:
                 self.cache.trim(spared=self._in_use)
-        self._checked.add(chunks.folder)
-        # The record outlives the fit, so it must not hold the blocks.
-        self.usage.stores[role] = replace(store, chunks=on_disk), listed is not None
+        self._checked.add(folder.url)
+        # The record outlives the fit, so it must not keep the blocks in memory.
+        on_disk = replace(store, chunks=replace(store.chunks, resident=None))
+        self.usage.stores[role] = on_disk, found is not None
         return store
+
+    def _intact(self, chunks: Chunks, positions: Iterable[Position]) -> dict[Position, BlockRecord]:
+        """Those of the blocks that pass their checksums, with a task for each row of them."""
+        rows = [list(row) for _, row in groupby(positions, key=lambda position: position[0])]
+        found = self.engine.map(partial(_records, chunks), rows)
+        return {position: record for row in found for position, record in row.items() if record}
 
     def _build(
-        self,
-        role: str,
-        chunks: Chunks,
-        finished: dict[Position, BlockRecord],
-        build: Callable[[Draft], None],
-        damaged: BlockMatrix | None,
+        self, role: str, writer: StoreWriter, build: Build, damaged: BlockMatrix | None
     ) -> BlockMatrix:
         self.on_build(role)
-        if chunks.folder.name not in self._temporary:
-            self.cache.note_use(chunks.folder.name, None)
-        self.cache.make_room(chunks.layout.dense_bytes - sum(b.bytes for b in finished.values()))
-        started, reuses, is_resumed = perf_counter(), self.usage.reuses, bool(finished)
-        draft = Draft(chunks, self.engine, finished)
-        build(draft)
-        # The time is the store's cost only if no block, and no store on the way, was there before.
-        is_whole = not is_resumed and self.usage.reuses == reuses
-        cost = perf_counter() - started, self.hardware if is_whole else None
-        if damaged is not None:  # a repair does not change what the store costs to build
-            cost = damaged.build_seconds, damaged.built_on
-        store = BlockMatrix(chunks, dict(sorted(draft.finished.items())), *cost)
-        write_block_list(store)
-        return store
-
-    def _locate(self, role: str, key: str, layout: Layout) -> Chunks:
-        """In the cache, and held there; or, for a new temporary store, in the scratch folder."""
+        key, written = writer.chunks.folder.name, sum(b.bytes for b in writer.finished.values())
         if key not in self._temporary:
-            chunks = self._in_use.get(key)
-            if chunks is None:
-                chunks = self._in_use[key] = Chunks(self.cache.stores / key, layout)
-                self.cache.hold(key, chunks)
-            if self._temporary_limit is None or read_block_list(chunks) is not None:
-                return chunks
+            self.cache.note_use(key, None)
+        self.cache.make_room(writer.chunks.layout.dense_bytes - written)
+        started, reuses = perf_counter(), self.usage.reuses
+        build(writer)
+        if damaged is not None:  # a repair does not change what the store costs to build
+            return writer.finish(damaged.build_seconds, damaged.built_on)
+        # The time is the store's cost only if no block, and no store on the way, was there before.
+        is_whole = not written and self.usage.reuses == reuses
+        return writer.finish(perf_counter() - started, self.hardware if is_whole else None)
+
+    def _locate(self, role: str, key: str, layout: Layout) -> Folder:
+        """The store's folder in the cache; or, for a new temporary store, in the scratch folder."""
+        if key not in self._temporary:
+            folder = self._in_use[key] = self._in_use.get(key) or self.cache.reserve(key)
+            if self._temporary_limit is None or BlockMatrix.open(Chunks(folder, layout)):
+                return folder
             del self._in_use[key]
             same_role = [other for other, its_role in self._temporary.items() if its_role == role]
             unused = [other for other in same_role if other not in self._in_use]
             for other in unused[: max(0, len(same_role) + 1 - self._temporary_limit)]:
                 self._drop_temporary(other)
         self._temporary[key] = self._temporary.pop(key, role)
-        return self._in_use.setdefault(key, Chunks(self._scratch_folder() / key, layout))
+        return self._in_use.setdefault(key, self._scratch_folder() / key)
 
     def _drop_temporary(self, key: str) -> None:
         del self._temporary[key]
@@ -247,6 +263,10 @@ class Workspace:
         if self._scratch is None:
             self._scratch = self._open.enter_context(self.cache.scratch())
         return self._scratch
+
+
+def _records(chunks: Chunks, positions: list[Position]) -> dict[Position, BlockRecord | None]:
+    return {position: chunks.record(*position) for position in positions}
 
 
 def _on_slices(

@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import block_array
 from recbench.blocks.chunks import Chunks
 from recbench.blocks.layout import Position
 from recbench.blocks.matrix import BlockMatrix
+from recbench.blocks.packing import unpack
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.common.compiled import INT, kernel, reads, writes
 from recbench.neighbors.covariates import completed, completed_from_lists
 from recbench.neighbors.csr import CSR, arrays_of
@@ -25,11 +27,11 @@ def build_distance(
     mask = similarity.store
     layout = replace(mask.layout, fill=np.nan, diagonal=0.0)
 
-    def build(draft: Draft) -> None:
+    def build(writer: StoreWriter) -> None:
         padded = np.zeros((covariates.shape[1], layout.grid[0] * layout.block_shape[0]))
         padded[:, : len(covariates)] = completed(covariates, similarity, workspace).T
         with workspace.share(coordinates=padded) as shared:
-            draft.write(partial(_block, mask.chunks, shared), mask.sizes)
+            writer.store(block_array(layout, partial(_block, mask.chunks, shared), mask.sizes))
 
     return workspace.store(f"{side}-distance", (mask.key, covariates), layout, build)
 
@@ -55,10 +57,11 @@ def _pair_distances(
 
 
 def _block(mask: Chunks, shared: Shared, position: Position) -> np.ndarray:
-    block = mask.read(*position)
+    (height, width), block = mask.layout.extent(*position), mask.empty()
+    unpack(mask.packed(*position, block), 0.0, block)
     top, left = (index * len(block) for index in position)
     _mask_to_distances(shared.load()["coordinates"], top, left, block)
-    return block
+    return block[:height, :width]
 
 
 @kernel(reads("float64", 2), INT, INT, writes("float32", 2))

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import block_array
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.common.compiled import FLOAT, INT, kernel, reads, writes
 from recbench.neighbors.order import candidate_blocks, store_order, telling_features
 from recbench.neighbors.rule import SimilarityRule, cutoff
@@ -30,7 +31,7 @@ def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> S
     symmetric = rule.links is None or (rule.links != rule.links.T).nnz == 0
     layout = Layout((rule.size, rule.size), (block, block), symmetric, fill=0.0, diagonal=1.0)
 
-    def build(draft: Draft) -> None:
+    def build(writer: StoreWriter) -> None:
         candidates = candidate_blocks(rule, telling, order, block)
         positions = np.argwhere(np.triu(candidates) if symmetric else candidates)
         nothing = sparse.csr_array((rule.size, 1))
@@ -43,7 +44,7 @@ def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> S
             linked=links.indices.astype(np.int32),
         ) as shared:
             task = partial(_block, layout, shared, vectors.shape[1], cutoff(rule.minimum))
-            draft.write(task, positions)
+            writer.store(block_array(layout, task, positions))
 
     return Similarity(workspace.store(f"{side}-similarity", rule, layout, build), order, rule)
 
@@ -51,7 +52,7 @@ def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> S
 def _block(
     layout: Layout, shared: Shared, n_features: int, minimum: float, position: Position
 ) -> np.ndarray:
-    arrays, block = shared.load(), np.empty(layout.block_shape, np.float32)
+    arrays, block = shared.load(), np.empty(layout.extent(*position), np.float32)
     rows, columns = layout.rows(position[0]), layout.columns(position[1])
     _similarities(
         arrays["starts"], arrays["features"], n_features, arrays["link_starts"], arrays["linked"],
@@ -77,27 +78,26 @@ def _similarities(
     minimum: float,
     out: np.ndarray,
 ) -> None:
-    """Fill a padded block, leaving the matrix's diagonal at 0."""
+    """Fill a block, leaving the matrix's diagonal at 0."""
     # Index the block's columns by feature, so that work is done only where a feature is shared.
     first = np.zeros(n_features + 2, np.uint32)
     for entry in range(starts[left], starts[right]):
         first[features[entry] + 2] += 1
     for feature in range(n_features):
         first[feature + 2] += first[feature + 1]
-    holders = np.empty(starts[right] - starts[left], np.uint32)
+    columns_with = np.empty(starts[right] - starts[left], np.uint32)
     column_scale = np.zeros(out.shape[1])
     for b in range(left, right):
         column_scale[b - left] = 1 / np.sqrt(max(starts[b + 1] - starts[b], 1))
         for entry in range(starts[b], starts[b + 1]):
-            holders[first[features[entry] + 1]] = b - left
+            columns_with[first[features[entry] + 1]] = b - left
             first[features[entry] + 1] += 1
 
-    out[bottom - top :] = 0
     for a in range(top, bottom):
         row = out[a - top]
         row[:] = 0
         for entry in range(starts[a], starts[a + 1]):
-            for column in holders[first[features[entry]] : first[features[entry] + 1]]:
+            for column in columns_with[first[features[entry]] : first[features[entry] + 1]]:
                 row[column] += np.float32(1)
         scale = 1 / np.sqrt(max(starts[a + 1] - starts[a], 1))
         for j in range(len(row)):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from recbench.blocks.chunks import Block
+from recbench.blocks.chunks import Block, Chunks
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.products import LowRank, both_products, largest_cell
 from recbench.blocks.workspace import Workspace
@@ -37,16 +37,16 @@ class DenseProblem(AllCellsProblem):
     def cell_blocks(self) -> Iterator[Cells]:
         layout = self.store.layout
         for row, column in np.ndindex(layout.grid):
-            block, columns = _block(self.store, row, column), layout.columns(column)
+            block, columns = self.store.chunks.block(row, column), layout.columns(column)
             for band, rows in self._bands(row):
                 yield _cells(block[band], self._part(rows, columns), rows.start, columns.start)
 
     def remote_blocks(self) -> list[RemoteBlock]:
-        store, layout, found = self.store, self.store.layout, []
+        chunks, layout, found = self.store.chunks, self.store.layout, []
         for row, column in np.ndindex(layout.grid) if self.engine.is_remote else ():
             columns = layout.columns(column)
             for band, rows in self._bands(row):
-                read = partial(_read_cells, store, row, column, band, self._part(rows, columns))
+                read = partial(_read_cells, chunks, row, column, band, self._part(rows, columns))
                 found.append(RemoteBlock(rows, columns, read))
         return found
 
@@ -71,14 +71,10 @@ def _energy_added(
     return float(2 * agreement + np.vdot(left.T @ left, right.T @ right))
 
 
-def _block(store: BlockMatrix, row: int, column: int) -> Block:
-    return store.chunks.block(row, column, is_present=store.present[row, column])
-
-
 def _read_cells(
-    store: BlockMatrix, row: int, column: int, band: slice, low_rank: LowRank | None
+    chunks: Chunks, row: int, column: int, band: slice, low_rank: LowRank | None
 ) -> Cells:
-    return _cells(_block(store, row, column)[band], low_rank)
+    return _cells(chunks.block(row, column)[band], low_rank)
 
 
 def _cells(block: Block, low_rank: LowRank | None, top: int = 0, left: int = 0) -> Cells:

@@ -73,7 +73,7 @@ def _leverages_of_block_row(shared: Shared, inverse: BlockMatrix, row: int) -> n
     sums, left = np.zeros(matrix.shape[1]), arrays_of(matrix[layout.rows(row)].T.tocsr())
     for column in range(row, layout.grid[1]):
         right = arrays_of(matrix[layout.columns(column)].T.tocsr())
-        tile, copies = inverse.tile(row, column, buffer), 1.0 if column == row else 2.0
+        tile, copies = inverse.chunks.tile(row, column, buffer), 1.0 if column == row else 2.0
         _ADD_FORMS[tile.itemsize](*left, *right, tile, copies, sums)
     return sums
 

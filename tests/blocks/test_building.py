@@ -2,17 +2,21 @@
 
 import runpy
 import shutil
-from dataclasses import replace
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pytest
+import zarr
 from scipy import sparse
 
-from recbench.blocks.building import write_block_list
+from recbench.blocks.arrays import block_array, panel_array
 from recbench.blocks.chunks import DamagedStore
 from recbench.blocks.keys import store_key
 from recbench.blocks.layout import Layout
+from recbench.blocks.writer import StoreWriter
 from recbench.common import source_code
 from recbench.neighbors.similarity import build_similarity
 from tests.support import store_of, whole, workspace
@@ -22,33 +26,23 @@ MATRIX = np.zeros((16, 16), np.float32)
 MATRIX[:, :8], MATRIX[2, 11] = np.arange(1, 129).reshape(16, 8), 7
 MATRIX[8:14] = 0
 LAYOUT = Layout(MATRIX.shape, (8, 8))
-FILES = {
-    "dense/c/0/0": [(0, 0)],
-    "masked/c.1.0.0": [(1, 0)],
-    "data/c.0.1.0": [(0, 1)],
-    "indices/c.0.1.0": [(0, 1)],
-    "indptr/c.0.1.0": [(0, 1)],
-    "indptr/c.1.1.0": [(1, 1)],
-    "blocks.json": [],
-}
+FILES = {f"c/{row}/{column}": [(row, column)] for row, column in LAYOUT.positions()}
+FILES |= {"blocks.json": [], "zarr.json": []}
 
 
-def build(folder, matrix=MATRIX, fail_at=None):
+def build(folder, matrix=MATRIX, before_block=lambda computed: None):
     """The store, the blocks that were computed for it, and what its reuse spared."""
     computed = []
 
-    def blocks(positions):
-        for row, column in positions:
-            if (row, column) == fail_at:
-                raise KeyboardInterrupt
-            computed.append((row, column))
-            yield (row, column), matrix[LAYOUT.rows(row), LAYOUT.columns(column)]
+    def block(position, panel):
+        before_block(computed)
+        computed.append(position)
+        return panel[LAYOUT.rows(position[0])]
 
-    def by_rows(draft):
-        draft.write_groups(blocks, [[(row, 0), (row, 1)] for row in (0, 1)])
-
+    array = panel_array(LAYOUT, lambda column: matrix[:, LAYOUT.columns(column)], block)
     with workspace(1, folder=folder) as space:
-        return space.store("test", matrix, LAYOUT, by_rows), computed, space.usage.spared_seconds
+        store = space.store("test", matrix, LAYOUT, lambda writer: writer.store(array))
+        return store, computed, space.usage.spared_seconds
 
 
 def flip(path, at):
@@ -76,32 +70,26 @@ def test_only_the_damaged_block_is_built_again(tmp_path, name, damage):
         DAMAGE[damage](path)
     else:
         shutil.copy(Path(build(tmp_path, 2 * MATRIX)[0].chunks.folder.url, name), path)
-    for position in FILES[name]:
+    if set(FILES[name]) & set(store.sizes):  # an empty block is never read
         with pytest.raises(DamagedStore):
-            store.chunks.tile(*position)
+            whole(store)
     store, computed, _ = build(tmp_path)
     assert computed == FILES[name]
     assert (whole(store) == MATRIX).all()
+    assert (zarr.open_array(store.chunks.folder.url)[:] == MATRIX).all()
     assert (store.nnz, store.energy) == (81, (MATRIX**2).sum())
 
 
-@pytest.mark.parametrize(
-    ("source", "target", "rebuilt"),
-    [
-        ("indptr/c.1.1.0", "indptr/c.0.1.0", [(0, 1)]),
-        ("dense/c/0/0", "dense/c/0/1", []),
-        ("masked/c.1.0.0", "masked/c.0.1.0", []),
-    ],
-)
-def test_a_sound_chunk_in_the_wrong_place_is_never_used(tmp_path, source, target, rebuilt):
+@pytest.mark.parametrize("source", ["c/0/0", "c/1/0", "c/1/1"])
+def test_a_sound_chunk_in_the_wrong_place_is_never_used(tmp_path, source):
     folder = Path(build(tmp_path)[0].chunks.folder.url)
-    shutil.copy(folder / source, folder / target)
+    shutil.copy(folder / source, folder / "c/0/1")
     store, computed, _ = build(tmp_path)
-    assert computed == rebuilt
+    assert computed == [(0, 1)]
     assert (whole(store) == MATRIX).all()
 
 
-@pytest.mark.parametrize("name", ["dense/c/0/0", "masked/c.1.0.0", "indices/c.0.1.0"])
+@pytest.mark.parametrize("name", ["c/0/0", "c/1/0", "c/0/1"])
 def test_a_flip_in_any_byte_of_a_chunk_is_noticed(tmp_path, name):
     chunks = build(tmp_path)[0].chunks
     path, [position] = Path(chunks.folder.url, name), FILES[name]
@@ -113,42 +101,78 @@ def test_a_flip_in_any_byte_of_a_chunk_is_noticed(tmp_path, name):
 
 
 def test_an_interrupted_build_goes_on_and_claims_no_time(tmp_path):
+    finished = []
+
+    def interrupt(computed):
+        if len(computed) == 3:
+            finished.extend(computed)
+            raise KeyboardInterrupt
+
     with pytest.raises(KeyboardInterrupt):
-        build(tmp_path, fail_at=(1, 1))
+        build(tmp_path, before_block=interrupt)
     store, computed, spared = build(tmp_path)
-    assert computed == [(1, 1)]
+    assert sorted(finished + computed) == LAYOUT.positions()
     assert (whole(store) == MATRIX).all()
     assert spared is None and build(tmp_path)[2] is None
 
 
-def test_tasks_read_the_blocks_before_them():
-    def running_sums(draft):
+def test_of_workspaces_that_need_one_store_at_once_only_one_builds_it(tmp_path):
+    with ThreadPoolExecutor(3) as pool:
+        runs = [pool.submit(build, tmp_path, MATRIX, lambda _: time.sleep(0.05)) for _ in range(3)]
+    assert sorted(len(run.result()[1]) for run in runs) == [0, 0, 4]
+    assert all((whole(run.result()[0]) == MATRIX).all() for run in runs)
+
+
+def test_any_dask_array_in_the_stores_blocks_can_be_stored():
+    with workspace(1, workers=2) as space:
+        array = 2 * store_of(MATRIX, (8, 8), space).to_dask().T + 1
+        store = space.store("derived", None, LAYOUT, lambda writer: writer.store(array))
+        assert (whole(store) == 2 * MATRIX.T + 1).all()
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_each_thread_holds_one_panel_at_a_time(workers):
+    layout, alive, counts = Layout((20, 60), (4, 2)), WeakValueDictionary(), []
+
+    def panel(column):
+        alive[column] = made = np.ones((20, 2), np.float32)
+        counts.append(len(alive))
+        return made
+
+    array = panel_array(layout, panel, lambda at, made: made[layout.rows(at[0])].copy())
+    with workspace(1, workers) as space:
+        space.store("panels", None, layout, lambda writer: writer.store(array))
+    assert len(counts) == 30 and max(counts) <= workers
+
+
+def test_tasks_read_the_blocks_that_they_wait_for():
+    def running_sums(writer):
         def block(position):
             row, column = position
-            before = draft.chunks.tile(row, column - 1) if column else 0
-            return before + flipped[LAYOUT.rows(row), LAYOUT.columns(column)]
+            after = 0 if column else writer.chunks.tile(row, 1)
+            return after + MATRIX[LAYOUT.rows(row), LAYOUT.columns(column)]
 
         with pytest.raises(DamagedStore, match="missing"):
-            draft.chunks.tile(0, 0)
-        for column in (0, 1):
-            draft.write(block, [(0, column), (1, column)])
+            writer.chunks.tile(0, 1)
+        array = block_array(LAYOUT, block, LAYOUT.positions())
+        writer.store(array, waits_for=lambda at: [] if at[1] else [(at[0], 1)])
 
-    flipped = MATRIX[:, ::-1]  # the sparse and the empty block come first
     with workspace(1, workers=2) as space:
-        found = space.store("sums", None, LAYOUT, running_sums).to_memory()
-    assert (found[:, 8:] == flipped[:, :8] + flipped[:, 8:]).all()
+        found = whole(space.store("sums", None, LAYOUT, running_sums))
+    assert (found[:, :8] == MATRIX[:, :8] + MATRIX[:, 8:]).all()
 
 
 def test_reuse_is_charged_at_its_first_cost_and_only_on_the_same_hardware(tmp_path):
     def spared(hardware):
         with workspace(1, folder=tmp_path) as space:
             space.hardware = hardware
-            write_block_list(replace(store_of(MATRIX, (8, 8), space), build_seconds=1000.0))
+            store = store_of(MATRIX, (8, 8), space)
+            StoreWriter(store.chunks, space.engine, store.blocks).finish(1000.0, store.built_on)
             return space.usage.spared_seconds
 
     assert spared("a") == 0
     assert spared("a") == pytest.approx(1000, rel=0.1)
-    next(tmp_path.glob("stores/*/dense/c/0/0")).unlink()
+    next(tmp_path.glob("stores/*/c/0/0")).unlink()
     assert spared("a") == pytest.approx(1000, rel=0.1)
     assert spared("b") is None
 
@@ -189,7 +213,7 @@ def test_a_function_with_hidden_inputs_is_refused():
     ("edited", "is_rebuilt"),
     [
         ("recbench.neighbors.order", True),
-        ("recbench.blocks.chunk_files", True),
+        ("recbench.blocks.encoding", True),
         ("recbench.common.compiled", True),
         ("recbench.neighbors.distance", False),
     ],

@@ -1,5 +1,7 @@
 """The cache's limit, its scratch, and what it may delete."""
 
+import errno
+import os
 import pickle
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from typer.testing import CliRunner
 
 from recbench.blocks.cache import Cache
 from recbench.cli import app
-from recbench.common.errors import InputError
+from recbench.common.errors import InputError, RunError
 from recbench.study.planning.resources import Resources
 from tests.support import store_of, whole, workspace
 
@@ -20,8 +22,7 @@ MATRIX = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
 HOLDER = """
 import sys
 from recbench.blocks.cache import Cache
-cache = Cache(sys.argv[1])
-cache.hold(sys.argv[2], cache)
+folder = Cache(sys.argv[1]).reserve(sys.argv[2])
 print(flush=True)
 sys.stdin.read()
 """
@@ -59,6 +60,7 @@ def test_a_store_stays_while_anything_reads_it(tmp_path, monkeypatch):
     assert keys(tmp_path) == [last]
 
 
+@pytest.mark.slow
 def test_a_store_stays_while_another_process_holds_it_and_no_longer(tmp_path):
     key, cache = build(tmp_path, 0).key, Cache(tmp_path, limit=0)
     line = [sys.executable, "-c", HOLDER, tmp_path, key]
@@ -90,6 +92,17 @@ def test_a_limit_that_is_no_size_is_refused(monkeypatch):
         Cache()
 
 
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP])
+def test_a_file_system_with_no_locks_is_named_as_the_cause(tmp_path, monkeypatch, code):
+    def refuse(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.raises(RunError, match="has no file locks; choose a --cache") as refusal:
+        build(tmp_path, 0)
+    assert str(tmp_path) in str(refusal.value)
+
+
 def test_resources_pickle_with_their_cache_and_its_limit(tmp_path):
     cache = pickle.loads(pickle.dumps(Resources.of(cache=tmp_path, cache_limit="2K"))).cache
     assert (cache.root.url, cache.limit([])) == (str(tmp_path), 2048)
@@ -116,14 +129,15 @@ def test_a_step_on_the_way_is_discarded_unless_another_run_uses_it(tmp_path):
         assert not keys(tmp_path)
 
 
-def test_clear_knows_both_formats_and_leaves_other_files_and_running_work(tmp_path):
+def test_clear_knows_earlier_formats_and_leaves_other_files_and_running_work(tmp_path):
     with workspace(1, folder=tmp_path) as space:
         mixed = MATRIX * (np.arange(64) < 32) + np.eye(64, dtype=np.float32)
         folder = Path(store_of(mixed, (32, 32), space).chunks.folder.url)
     old, dead = tmp_path / f"stores/distance-{'0' * 32}", tmp_path / f"scratch/{'1' * 32}"
     ours = [old / "zarr.json", old / "blocks.json", old / "c/0/1", dead / old.name / "c/0/0"]
-    ours += [folder / f"dense/c/0/0.{'2' * 32}.partial", dead.with_suffix(".lock")]
-    foreign = [tmp_path / "notes.txt", tmp_path / "stores/mine/zarr.json", folder / "dense/c/0/x"]
+    ours += [old / "dense/c/0/1", old / "indptr/c.0.1.0", old / "masked/zarr.json"]
+    ours += [folder / f"c/0/0.{'2' * 32}.partial", dead.with_suffix(".lock")]
+    foreign = [tmp_path / "notes.txt", tmp_path / "stores/mine/zarr.json", folder / "c/0/x"]
     for path in (*ours, *foreign, tmp_path / "stores/mine.lock"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("text")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from recbench.blocks.cholesky import inverse_layout, inverting_bytes, stored_inverse
 from recbench.blocks.memory import MemoryPlan
-from tests.support import block_sizes, generators, workspace
+from tests.support import block_sizes, generators, whole, workspace
 
 
 def positive_definite(size, generator):
@@ -46,15 +46,25 @@ def test_an_interrupted_factorisation_asks_for_each_tile_once(tmp_path):
     matrix, asked = positive_definite(20, np.random.default_rng(0)), []
 
     def interrupt(text):
-        if text == "factorising, step 3 of 5":
+        if text == "factorising, tile 6 of 15":
             raise KeyboardInterrupt
 
     with workspace(4, folder=tmp_path) as space, pytest.raises(KeyboardInterrupt):
         inverse_of(matrix, space, progress=interrupt, asked=asked)
     assert len(asked) == 6
     with workspace(4, folder=tmp_path) as space:
-        assert np.allclose(inverse_of(matrix, space, asked=asked).to_memory() @ matrix, np.eye(20))
+        assert np.allclose(whole(inverse_of(matrix, space, asked=asked)) @ matrix, np.eye(20))
     assert len(asked) == len(set(asked)) == 15
+
+
+def test_damaged_tiles_that_depend_on_each_other_are_repaired_in_order(tmp_path):
+    matrix = positive_definite(20, np.random.default_rng(0))
+    for _ in range(2):
+        with workspace(4, workers=2, folder=tmp_path) as space:
+            store = inverse_of(matrix, space)
+            assert np.allclose(whole(store) @ matrix, np.eye(20))
+        for name in ("0/0", "0/2", "0/4", "2/2", "4/4"):
+            Path(store.chunks.folder.url, "c", name).unlink()
 
 
 KILLED = """
@@ -62,7 +72,7 @@ import os, signal, sys, numpy as np
 from tests.blocks.test_cholesky import inverse_of, positive_definite, workspace
 
 def kill(text):
-    if text == "inverting, step 4 of 5":
+    if text == "inverting, tile 9 of 15":
         os.kill(os.getpid(), signal.SIGKILL)
 
 with workspace(4, folder=sys.argv[1]) as space:
@@ -70,19 +80,20 @@ with workspace(4, folder=sys.argv[1]) as space:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no SIGKILL")
 def test_a_killed_inversion_goes_on_and_leaves_only_the_inverse(tmp_path):
     killed = subprocess.run([sys.executable, "-c", KILLED, tmp_path], cwd=Path(__file__).parents[2])
     assert killed.returncode == -signal.SIGKILL
-    written = {file: file.stat().st_ino for file in tmp_path.glob("stores/inverse-*/dense/c/*/*")}
+    written = {file: file.stat().st_ino for file in tmp_path.glob("stores/inverse-*/c/*/*")}
     assert len(written) == 9
 
     matrix, asked = positive_definite(20, np.random.default_rng(0)), []
     with workspace(4, folder=tmp_path) as space:
-        assert np.allclose(inverse_of(matrix, space, asked=asked).to_memory() @ matrix, np.eye(20))
+        assert np.allclose(whole(inverse_of(matrix, space, asked=asked)) @ matrix, np.eye(20))
     assert not asked
     assert written == {file: file.stat().st_ino for file in written}
-    assert not list(tmp_path.glob("stores/factor-*/dense/c/*/*"))
+    assert not list(tmp_path.glob("stores/factor-*/c/*/*"))
 
 
 @pytest.mark.parametrize("size", [5000, 29_858, 52_643])

@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recbench.blocks.entries import Csr, Masked
+from recbench.blocks.arrays import block_array
+from recbench.blocks.encoding import Csr, Masked
 from recbench.blocks.layout import Layout
 from recbench.blocks.products import both_products
 from recbench.predictors.stored import StoredPredictor
@@ -69,13 +69,13 @@ def test_lookups_and_conversions_equal_numpys(case, generator):
         same(store.rows(rows), matrix[rows], strict=True)
         assert store.rows(rows[:0]).shape == (0, matrix.shape[1])
         for row, column in np.ndindex(layout.grid):
-            same(store.tile(row, column), matrix[layout.rows(row), layout.columns(column)])
-        same(np.vstack([dense(band) for band in store.bands()]), matrix, strict=True)
-        held = store.to_memory()
-    same(dense(held), matrix, strict=True)
-    assert sparse.issparse(held) == store.is_sparse
-    parts = (held.data, held.indices, held.indptr) if store.is_sparse else (held,)
-    assert store.memory_bytes == sum(part.nbytes for part in parts) <= matrix.nbytes
+            same(store.chunks.tile(row, column), matrix[layout.rows(row), layout.columns(column)])
+        bands = list(store.bands())
+    same(np.vstack([dense(band) for band in bands]), matrix, strict=True)
+    assert all(sparse.issparse(band) == store.is_sparse for band in bands)
+    if store.is_sparse:
+        held = sparse.vstack(bands, format="csr")
+        assert held.data.nbytes + held.indices.nbytes + held.indptr.nbytes < matrix.nbytes
     entries = matrix[~np.isnan(matrix) & (matrix != layout.fill)].astype(float)
     assert (store.nnz, store.largest) == (len(entries), np.abs(entries).max(initial=0))
     assert store.energy == pytest.approx(entries @ entries)
@@ -146,25 +146,6 @@ def test_sparse_blocks_may_be_too_large_to_be_made_dense():
             store_of(matrix, matrix.shape, space, capacity=2)
 
 
-@settings(max_examples=10)
-@given(cases(plain=True))
-def test_zarr_itself_reads_what_was_written(case):
-    matrix, block, options = case
-    with workspace(1) as space:
-        store = store_of(matrix, block, space, **options)
-        group = zarr.open_group(store.chunks.folder.url, mode="r")
-        names = "dense", "masked", "data", "indices", "indptr"
-        found, masked, *csr = (group[name][:] for name in names)
-    for row, column in np.ndindex(store.layout.grid):
-        part = sparse.csr_array(tuple(array[row, column] for array in csr), shape=block).toarray()
-        mask, values = np.split(masked[row, column], [store.layout.mask_bytes])
-        cells = np.flatnonzero(np.unpackbits(mask, bitorder="little"))
-        part.flat[cells] = values[: 4 * len(cells)].view(np.float32)
-        target = found[store.layout.rows(row), store.layout.columns(column)]
-        target += part[: target.shape[0], : target.shape[1]]
-    assert (found == matrix).all()
-
-
 @pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
 def test_each_block_takes_its_cheapest_kind_in_whatever_form_it_comes(form):
     generator = np.random.default_rng(0)
@@ -172,14 +153,14 @@ def test_each_block_takes_its_cheapest_kind_in_whatever_form_it_comes(form):
     blocks = [noise * (generator.random(noise.shape) < share) for share in (0, 0.01, 0.1, 1)]
     layout = Layout((256, 1024), (256, 256))
 
-    def build(draft):
-        draft.write(lambda position: form(blocks[position[1]]), layout.positions())
+    def build(writer):
+        writer.store(block_array(layout, lambda at: form(blocks[at[1]]), layout.positions()))
 
     with workspace(1) as space:
         store = space.store("kinds", None, layout, build)
-        assert (store.to_memory() == np.hstack(blocks)).all()
+        assert (whole(store) == np.hstack(blocks)).all()
         kinds = [type(store.chunks.packed(0, column)) for column in (1, 2, 3)]
-        raw = Path(store.chunks.folder.url, "dense/c/0/3").read_bytes()
+        raw = Path(store.chunks.folder.url, "c/0/3").read_bytes()
     assert kinds == [Csr, Masked, np.ndarray]
     assert store.present.tolist() == [[False, True, True, True]]
     assert store.sizes[0, 1] < 8 * 700 + 1000 and store.sizes[0, 2] < noise.nbytes / 6

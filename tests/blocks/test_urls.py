@@ -15,7 +15,7 @@ from recbench.blocks.cache import Cache
 from recbench.common.errors import InputError, RunError
 from recbench.study.planning.resources import Resources
 from tests.local_s3 import local_s3
-from tests.support import store_of, workspace
+from tests.support import store_of, whole, workspace
 
 MATRIX = np.arange(1, 43, dtype=np.float32).reshape(6, 7)
 STUDY = {"data": {"name": "toy"}, "runs": [{"model": "smoother"}]}
@@ -65,7 +65,7 @@ def test_what_another_process_writes_and_deletes_is_seen(s3, bucket):
     assert not cache.contents() and not cache.files()
     s3.copy(f"{bucket}/saved", store.chunks.folder.url, recursive=True)
     again, reused = build(cache.root.url)
-    assert reused and (again.to_memory() == MATRIX).all()
+    assert reused and (whole(again) == MATRIX).all()
 
 
 def test_a_refusal_to_read_is_not_taken_for_an_empty_cache(s3, bucket):

@@ -202,7 +202,7 @@ def test_y_is_the_same_when_its_arrays_reach_the_tasks_through_a_file(monkeypatc
     expected = [smoothed(model, train) for model in models]
 
     def share(workspace, **arrays):
-        return nullcontext(Shared.through(Folder(str(tmp_path)), str(next(files)), arrays))
+        return nullcontext(Shared.saved(Folder(str(tmp_path)), str(next(files)), arrays))
 
     monkeypatch.setattr(Workspace, "share", share)
     np.testing.assert_array_equal([smoothed(model, train) for model in models], expected)

@@ -75,7 +75,7 @@ def test_skipped_blocks_are_the_empty_ones_and_cost_nothing(rule, block):
         assert set(store.chunks.positions_on_disk()) == kept or rule.minimum > 0
         assert tasks == len(kept) or rule.minimum > 0
 
-        with patch.object(chunks, "load", wraps=chunks.load) as read:
+        with patch.object(chunks, "decode", wraps=chunks.decode) as read:
             build_distance("item", built, np.ones((rule.size, 1)), space)
             assert sorted(call.args[2] for call in read.call_args_list) == sorted(kept)
             assert space.engine.tasks_run - tasks == len(kept)

@@ -44,11 +44,11 @@ def test_only_a_factorised_store_gets_room_and_only_within_the_budget(train):
 
 def test_a_fit_with_room_reads_no_file_and_leaves_nothing_behind(train):
     def fit(room):
-        with workspace(128) as space, patch.object(chunks, "load", wraps=chunks.load) as load:
+        with workspace(128) as space, patch.object(chunks, "decode", wraps=chunks.decode) as load:
             space.room.limit = room
             fitter = Fitter(SSVD(), train, Context(0, space.engine, space))
             predictor = fitter.fit(SolverPlan("als", ALS())).predictor
-            assert space.room.used == fitter.prepared.problem.store.chunks.kept.bytes <= room
+            assert space.room.used == fitter.prepared.problem.store.chunks.resident.bytes <= room
             del fitter
             assert space.room.used == 0
         return predictor.score_users(np.arange(5)), load.call_count

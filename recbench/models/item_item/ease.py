@@ -41,7 +41,7 @@ class EASE(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
-    search_space: ClassVar[dict[str, Any]] = {"reg": {"low": 10.0, "high": 10_000.0, "log": True}}
+    search_space: ClassVar[dict[str, Any]] = {"reg": {"low": 10.0, "high": 1e6, "log": True}}
 
     def fit(self, train: Training, context: Context) -> InversePredictor:
         workspace, history = context.workspace, train.matrix()

@@ -17,12 +17,13 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from recbench.blocks.building import Draft
-from recbench.blocks.layout import Layout, Position
+from recbench.blocks.arrays import panel_array
+from recbench.blocks.layout import Layout
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.common.bands import slices
 from recbench.common.compiled import helper, kernel, reads, writes
 from recbench.common.simd import aligned_rows, any_greater, load, splat, store, where_greater
@@ -61,20 +62,11 @@ def build_dense(recipe: Recipe, workspace: Workspace) -> BlockMatrix:
     arrays = {k: v for k, v in vars(recipe).items() if isinstance(v, np.ndarray | sparse.sparray)}
     settings = replace(recipe, **dict.fromkeys(arrays))  # type: ignore[arg-type]
 
-    def build(draft: Draft) -> None:
-        n_rows, n_columns = layout.grid
-        panels = ([(row, column) for row in range(n_rows)] for column in range(n_columns))
+    def build(writer: StoreWriter) -> None:
         with workspace.share(**arrays) as shared:
-            draft.write_groups(partial(_panel_blocks, layout, settings, shared), panels)
+            writer.store(panel_array(layout, partial(_panel, layout, settings, shared)))
 
     return workspace.store("smoothed", recipe, layout, build)
-
-
-def _panel_blocks(
-    layout: Layout, settings: Recipe, shared: Shared, positions: list[Position]
-) -> Iterator[tuple[Position, np.ndarray]]:
-    panel = _panel(layout, settings, shared, positions[0][1])
-    return ((position, panel[layout.rows(position[0])]) for position in positions)
 
 
 def _layout(shape: tuple[int, int], neighbors: int, plan: MemoryPlan) -> Layout:

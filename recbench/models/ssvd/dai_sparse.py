@@ -4,7 +4,6 @@ Each rating is offered to the cells that it reaches. The store holds y less each
 is 0 in all other cells.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -12,12 +11,13 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import panel_array
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.common.compiled import INT, helper, kernel, reads
 from recbench.data.training import Training
 from recbench.models.model import Needs
@@ -76,9 +76,7 @@ def build_sparse(recipe: Recipe, workspace: Workspace) -> BlockMatrix:
         "item": (item_lists, recipe.item_covariates),
     }
 
-    def build(draft: Draft) -> None:
-        n_rows, n_columns = layout.grid
-        panels = ([(row, column) for row in range(n_rows)] for column in range(n_columns))
+    def build(writer: StoreWriter) -> None:
         arrays = {"by_item": recipe.by_item, "fill": recipe.fill}
         for side, (lists, covariates) in sides.items():
             arrays[f"{side}_starts"], arrays[f"{side}_neighbors"], _ = arrays_of(lists)
@@ -86,16 +84,10 @@ def build_sparse(recipe: Recipe, workspace: Workspace) -> BlockMatrix:
             is_cold = np.isnan(covariates[:, 0])
             arrays[f"{side}_drops_kernel"] = is_cold & (not recipe.cold_cells_have_kernel)
         with workspace.share(**arrays) as shared:
-            draft.write_groups(partial(_panel_blocks, layout, recipe.kept, shared), panels)
+            block = partial(_block, layout, shared, recipe.kept)
+            writer.store(panel_array(layout, partial(_panel, layout, shared), block))
 
     return workspace.store("smoothed", recipe, layout, build)
-
-
-def _panel_blocks(
-    layout: Layout, kept: int, shared: Shared, positions: list[Position]
-) -> Iterator[tuple[Position, sparse.csr_array]]:
-    panel = _panel(layout, shared, positions[0][1])
-    return ((position, _block(layout, shared, kept, position, panel)) for position in positions)
 
 
 def _layout(

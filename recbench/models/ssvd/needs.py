@@ -11,16 +11,15 @@ from recbench.data.training import Training
 from recbench.models.model import Model, Needs
 from recbench.models.ssvd.neighborhood import Reach
 from recbench.models.ssvd.sparse_smoothing import BYTES_PER_PANEL_ENTRY, fullest_panel, layout_for
-from recbench.neighbors.nearest import Nearest
 from recbench.neighbors.rule import SimilarityRule
-from recbench.neighbors.search import longest_lists
+from recbench.neighbors.search import Nearest, longest_lists
 
 _BYTES_PER_STORED_ENTRY = 6  # of a similarity or distance store, compressed
 _BYTES_PER_SPARSE_ENTRY = 6
 _BYTES_PER_MULTIPLIED_ENTRY = 14
 _BYTES_PER_LISTED = 12  # an id, a similarity and a distance; as much again while y is built
 _BYTES_PER_FEATURE = 30  # in the search, for each entry of the vectors
-_BYTES_PER_SEARCHED = 28  # in each of its tasks, for each user or item
+_BYTES_PER_SEARCHED = 36  # in each of its tasks, for each user or item
 _SAMPLED_ROWS, _SAMPLED_LISTS = 64, 256
 
 
@@ -81,5 +80,5 @@ def borrowers(side: Reach, ratings: np.ndarray) -> float:
     if not side.count:
         return 1.0
     rows = _sample(side.rule, _SAMPLED_LISTS)
-    lists = Nearest(side.rule, 0.0).lists(side.count, rows=rows)
+    lists = Nearest(side.rule).lists(side.count, rows=rows)
     return 1 + float(ratings[lists.indices].sum() / len(rows) / ratings.mean())

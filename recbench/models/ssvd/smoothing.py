@@ -4,7 +4,6 @@ X holds the training values and M a 1 for each. A task multiplies X and M by one
 Bᵀ, then by A. That order keeps the first product sparse; A·X would be far denser than X.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -12,11 +11,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import panel_array
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Arrays, Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.common.simd import aligned
 from recbench.models.ssvd.neighborhood import Neighborhood, NeighborLists, sparse_strip
 from recbench.models.ssvd.smoothing_kernels import add_neighbours, divide, spread
@@ -63,7 +63,7 @@ def build_smoothed(
     width = plan.panel_width(shape[0], plan.block_for(shape[1]))
     layout = Layout(shape, (plan.block_for(shape[0]), width))
 
-    def build(draft: Draft) -> None:
+    def build(writer: StoreWriter) -> None:
         scale = float(np.abs(cells[2]).max()) or 1.0
         placed = users.positions[cells[0]], items.positions[cells[1]], cells[2]
         inputs = _user_weights(users, workspace)
@@ -76,9 +76,7 @@ def build_smoothed(
         inputs["item_prior"] = parts.item_part[items.order]
         with workspace.share(**inputs) as shared:
             job = _Job(layout, _stored(users), _stored(items), shared, shrinkage, scale)
-            n_rows, n_columns = layout.grid
-            panels = ([(row, column) for row in range(n_rows)] for column in range(n_columns))
-            draft.write_groups(partial(_panel_blocks, job), panels)
+            writer.store(panel_array(layout, partial(_over_items, job), partial(_block, job)))
 
     content = cells, prior, users.content, items.content, shrinkage
     return workspace.store("smoothed", content, layout, build)
@@ -139,21 +137,19 @@ def _listed(weights: sparse.csr_array) -> Arrays:
     }
 
 
-def _panel_blocks(job: _Job, positions: list[Position]) -> Iterator[tuple[Position, np.ndarray]]:
-    """These blocks of y, which lie in one block column."""
-    inputs, layout = job.inputs.load(), job.layout
-    rows, column = [row for row, _ in positions], positions[0][1]
+def _block(job: _Job, position: Position, panel: np.ndarray) -> np.ndarray:
+    """A block of y, from its column's panel."""
+    (row, column), inputs, layout = position, job.inputs.load(), job.layout
+    user_prior = inputs["user_prior"][layout.rows(row)]
     item_prior = np.ascontiguousarray(inputs["item_prior"][layout.columns(column)].T)
-    block = np.empty(layout.block_shape, np.float32)
-    panel = _over_items(job, inputs, column)
-    for row, sums in zip(rows, _over_users(job, inputs, panel, rows), strict=True):
-        user_prior = inputs["user_prior"][layout.rows(row)]
-        divide(sums, job.scale, user_prior, item_prior, job.shrinkage, block)
-        yield (row, column), block
+    block = np.empty(layout.extent(row, column), np.float32)
+    divide(_over_users(job, row, panel), job.scale, user_prior, item_prior, job.shrinkage, block)
+    return block
 
 
-def _over_items(job: _Job, inputs: Arrays, column: int) -> np.ndarray:
+def _over_items(job: _Job, column: int) -> np.ndarray:
     """One panel of X·Bᵀ and of M·Bᵀ, shaped users × 2 × width."""
+    inputs = job.inputs.load()
     n_users, width = job.layout.shape[0], job.layout.block_shape[1]
     sums = aligned(np.zeros, (n_users, 2, width))
     if job.items is None:
@@ -178,24 +174,19 @@ def _over_items(job: _Job, inputs: Arrays, column: int) -> np.ndarray:
     return sums
 
 
-def _over_users(
-    job: _Job, inputs: Arrays, panel: np.ndarray, block_rows: list[int]
-) -> Iterator[np.ndarray]:
-    """These block rows of A·panel. Each overwrites the one before."""
-    flat = panel.reshape(len(panel), -1)
-    reused = aligned(np.empty, (job.layout.block_shape[0], flat.shape[1]))
-    for row in block_rows:
-        rows = job.layout.rows(row)
-        sums = reused[: rows.stop - rows.start]
-        sums[:] = flat[rows]
-        if "neighbours" in inputs:
-            starts = inputs["neighbour_starts"][rows.start : rows.stop + 1]
-            add_neighbours(starts, inputs["neighbours"], inputs["neighbour_weights"], flat, sums)
-        else:
-            assert job.users is not None
-            layout, buffers = job.users.similarity.layout, job.users.buffers()
-            for source in np.flatnonzero(inputs["user_blocks"][row]).tolist():
-                height, width = layout.extent(row, source)
-                weights = job.users.read(row, source, buffers)[:height, :width]
-                sums += weights @ flat[layout.columns(source)]
-        yield sums.reshape(len(sums), *panel.shape[1:])
+def _over_users(job: _Job, row: int, panel: np.ndarray) -> np.ndarray:
+    """One block row of A·panel."""
+    inputs, rows, flat = job.inputs.load(), job.layout.rows(row), panel.reshape(len(panel), -1)
+    sums = aligned(np.empty, (rows.stop - rows.start, flat.shape[1]))
+    sums[:] = flat[rows]
+    if "neighbours" in inputs:
+        starts = inputs["neighbour_starts"][rows.start : rows.stop + 1]
+        add_neighbours(starts, inputs["neighbours"], inputs["neighbour_weights"], flat, sums)
+    else:
+        assert job.users is not None
+        layout, buffers = job.users.similarity.layout, job.users.buffers()
+        for source in np.flatnonzero(inputs["user_blocks"][row]).tolist():
+            height, width = layout.extent(row, source)
+            weights = job.users.read(row, source, buffers)[:height, :width]
+            sums += weights @ flat[layout.columns(source)]
+    return sums.reshape(len(sums), *panel.shape[1:])

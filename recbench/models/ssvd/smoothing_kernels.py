@@ -75,13 +75,11 @@ def divide(
     shrinkage: float,
     out: np.ndarray,
 ) -> None:
-    """Fill a padded block of y."""
+    """Fill a block of y."""
     width = item_prior.shape[1]
     priors = np.empty(width)
-    out[len(sums) :] = 0
     for u in range(len(sums)):
         numerator, denominator, row = sums[u, 0], sums[u, 1], out[u]
-        row[width:] = 0
         priors[:] = 0
         for k in range(len(item_prior)):
             of_user, of_items = user_prior[u, k], item_prior[k]

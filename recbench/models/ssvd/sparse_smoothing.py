@@ -4,7 +4,6 @@ With N = A·X·Bᵀ and D = A·M·Bᵀ, y = prior + (N − D·prior) / (D + τ).
 cell that no rating reaches, and it alone is stored.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import isqrt, prod
@@ -12,12 +11,13 @@ from math import isqrt, prod
 import numpy as np
 from scipy import sparse
 
-from recbench.blocks.building import Draft
+from recbench.blocks.arrays import panel_array
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
+from recbench.blocks.writer import StoreWriter
 from recbench.models.ssvd.neighborhood import NeighborLists
 from recbench.models.ssvd.smoothing import Cells, Prior, by_item, over_listed_items
 from recbench.models.ssvd.smoothing_kernels import smooth_rows
@@ -42,19 +42,22 @@ def build_sparse_smoothed(
     shape = users.similarities.shape[0], items.similarities.shape[0]
     layout = _layout(cells, users, items, workspace.plan)
 
-    def build(draft: Draft) -> None:
+    def build(writer: StoreWriter) -> None:
         scale = float(np.abs(cells[2]).max()) or 1.0
         parts = prior or Prior.zero(shape)
+        own = sparse.eye_array(shape[0], dtype=np.float32)
+        starts, neighbours, weights = arrays_of(users.weights + own)
         with workspace.share(
             by_item=by_item(cells, scale, shape),
-            user_weights=users.weights + sparse.eye_array(shape[0], dtype=np.float32),
+            starts=starts,
+            neighbours=neighbours,
+            weights=weights,
             item_weights=items.weights,
             user_prior=np.ascontiguousarray(parts.user_part),
             item_prior=np.ascontiguousarray(parts.item_part),
         ) as shared:
-            n_rows, n_columns = layout.grid
-            panels = ([(row, column) for row in range(n_rows)] for column in range(n_columns))
-            draft.write_groups(partial(_panel_blocks, layout, shared, scale, shrinkage), panels)
+            block = partial(_block, layout, shared, scale, shrinkage)
+            writer.store(panel_array(layout, partial(_panel, layout, shared), block))
 
     content = cells, prior, users.content, items.content, shrinkage
     return workspace.store("smoothed", content, layout, build)
@@ -99,19 +102,24 @@ def _most_entries(
     return np.minimum(own + item_marks @ own, rows.stop - rows.start).astype(np.int64)
 
 
-def _panel_blocks(
-    layout: Layout, shared: Shared, scale: float, shrinkage: float, positions: list[Position]
-) -> Iterator[tuple[Position, sparse.csr_array]]:
-    """These blocks, which lie in one block column."""
-    inputs, columns = shared.load(), layout.columns(positions[0][1])
-    panel = over_listed_items(inputs, columns).tocsr()
+def _panel(layout: Layout, shared: Shared, column: int) -> tuple[np.ndarray, ...]:
+    """A block column of X·Bᵀ and M·Bᵀ, as CSR arrays with both values for each entry."""
+    panel = over_listed_items(shared.load(), layout.columns(column)).tocsr()
     sums = panel.data.view(np.float32).reshape(-1, 2)
-    panel_arrays = panel.indptr.astype(np.int64), panel.indices.astype(np.int32, copy=False), sums
-    starts, neighbours, weights = arrays_of(inputs["user_weights"])
-    for row, column in positions:
-        rows = layout.rows(row)
-        arrays = smooth_rows(
-            starts[rows.start : rows.stop + 1], neighbours, weights, *panel_arrays,
-            scale, inputs["user_prior"][rows], inputs["item_prior"][columns], shrinkage,
-        )  # fmt: skip
-        yield (row, column), sparse.csr_array(arrays, shape=layout.extent(row, column))
+    return panel.indptr.astype(np.int64), panel.indices.astype(np.int32, copy=False), sums
+
+
+def _block(
+    layout: Layout,
+    shared: Shared,
+    scale: float,
+    shrinkage: float,
+    position: Position,
+    panel: tuple[np.ndarray, ...],
+) -> sparse.csr_array:
+    inputs, rows, columns = shared.load(), layout.rows(position[0]), layout.columns(position[1])
+    arrays = smooth_rows(
+        inputs["starts"][rows.start : rows.stop + 1], inputs["neighbours"], inputs["weights"],
+        *panel, scale, inputs["user_prior"][rows], inputs["item_prior"][columns], shrinkage,
+    )  # fmt: skip
+    return sparse.csr_array(arrays, shape=layout.extent(*position))

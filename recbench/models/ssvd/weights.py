@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recbench.blocks.chunks import Chunks
-from recbench.blocks.entries import to_dense
+from recbench.blocks.packing import unpack
 from recbench.common.compiled import FLOAT, FLOAT32, kernel, reads, writes
 from recbench.common.simd import aligned
 
@@ -40,8 +40,7 @@ class Weights:
         """Only the entries are weighed. Both stores have theirs in the same cells."""
         found = self.similarity.packed(row, column, block)
         if isinstance(found, np.ndarray):
-            if found is not block:
-                np.copyto(block, found)
+            unpack(found, 0.0, block)
             distances = self.distance and self.distance.packed(row, column, spare)
             assert distances is None or isinstance(distances, np.ndarray)
             weigh(block, distances, self.sharpness, self.bandwidth)
@@ -50,7 +49,7 @@ class Weights:
         stored = self.distance and self.distance.packed(row, column)
         assert stored is None or (isinstance(stored, tuple) and len(stored.data) == len(found.data))
         weigh(weights.data, stored and stored.data, self.sharpness, self.bandwidth)
-        to_dense(weights, 0.0, block)
+        unpack(weights, 0.0, block)
 
     def buffers(self) -> np.ndarray:
         return aligned(np.empty, (2, *self.similarity.layout.block_shape))

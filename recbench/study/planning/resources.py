@@ -80,12 +80,12 @@ class Resources:
             pyarrow.set_cpu_count(before)
 
     @contextmanager
-    def workspace(self, plan: MemoryPlan, kind: type[Workspace] = Workspace) -> Iterator[Workspace]:
+    def workspace(self, plan: MemoryPlan) -> Iterator[Workspace]:
         self.cache.check()
         with Engine(self.workers, self.scheduler) as engine:
             engine.preload("recbench.models", "recbench.solvers")
             hardware = f"{cpu_name(engine)}, {engine.slots} threads"
-            with kind(engine, self.cache, plan, hardware) as workspace:
+            with Workspace(engine, self.cache, plan, hardware) as workspace:
                 yield workspace
 
 

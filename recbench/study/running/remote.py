@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from threading import Lock
-from time import perf_counter
 from typing import Any, BinaryIO, Self
 from uuid import uuid4
 
@@ -19,9 +18,7 @@ import fsspec
 import numpy as np
 
 from recbench.blocks.folder import Folder
-from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
-from recbench.blocks.workspace import Workspace
 from recbench.common.errors import InputError, RunError
 from recbench.common.source_code import code_digest
 from recbench.saved.arrays import pack
@@ -79,17 +76,6 @@ class Site:
         return pickle.loads(pickled)
 
 
-class _TakingTurns(Workspace):
-    """Of the workers that need one store, the first builds it and the others wait."""
-
-    def _store(self, role: str, key: str, *how: Any, **options: Any) -> BlockMatrix:
-        is_private, asked = self._temporary_limit is not None, perf_counter()
-        with nullcontext() if is_private else distributed.Lock(f"recbench-{key}"):
-            if self.usage.spared_seconds is not None:  # waiting is no part of a fit's cost
-                self.usage.spared_seconds -= perf_counter() - asked
-            return super()._store(role, key, *how, **options)
-
-
 class _Visit:
     """A worker's state during one run."""
 
@@ -105,7 +91,7 @@ class _Visit:
         resources = replace(site.resources, workers=here.state.nthreads, scheduler=None)
         self._open, self._metering = ExitStack(), ExitStack()
         self._open.enter_context(resources.thread_limits())
-        workspace = self._open.enter_context(resources.workspace(self._plan, _TakingTurns))
+        workspace = self._open.enter_context(resources.workspace(self._plan))
         workspace.hardware += f", shared by {site.company}"
         self._worker = Worker(workspace, MemoryMeter(), Listener())
         self._open.callback(self._worker.release)

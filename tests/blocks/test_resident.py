@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from contextlib import suppress
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +18,11 @@ MATRIX = np.arange(1, 1 + 64 * 256, dtype=np.float32).reshape(64, 256)
 BLOCK, BLOCK_BYTES = (64, 64), 4 * 64 * 64 + 1024
 
 
+def overwrite(block):
+    block[:] = -5
+    return block
+
+
 @given(cases())
 def test_kept_blocks_need_no_file_and_no_reader_can_change_them(case):
     matrix, block, options = case
@@ -27,19 +33,21 @@ def test_kept_blocks_need_no_file_and_no_reader_can_change_them(case):
         shutil.rmtree(built.chunks.folder.url)
         for store in (built, reused):
             for position in store.sizes:
-                store.tile(*position)[:] = store.chunks.read(*position)[:] = -5
+                store.to_dask().blocks[position].map_blocks(overwrite).compute(scheduler="sync")
+                with suppress(ValueError):  # read-only
+                    store.chunks.tile(*position)[:] = -5
             np.testing.assert_array_equal(whole(store), matrix)
 
 
 def test_only_what_finds_no_room_is_read_again_and_a_store_gives_its_room_back():
-    with workspace(1) as space, patch.object(chunks, "load", wraps=chunks.load) as load:
+    with workspace(1) as space, patch.object(chunks, "decode", wraps=chunks.decode) as load:
         space.room.limit = 5 * BLOCK_BYTES
         first, second = store_of(MATRIX, BLOCK, space, "a"), store_of(-MATRIX, BLOCK, space, "b")
         assert space.room.used == space.room.limit
-        assert (second.to_memory() == -MATRIX).all() and load.call_count == 3
+        assert (whole(second) == -MATRIX).all() and load.call_count == 3
         del first
         second.load(space.engine)
-        assert (second.to_memory() == -MATRIX).all() and load.call_count == 6
+        assert (whole(second) == -MATRIX).all() and load.call_count == 6
         assert space.cache.users(second.key) == 1
         del second
         assert space.room.used == 0
@@ -51,7 +59,7 @@ def test_nothing_is_kept_unasked_or_in_a_pickle():
         space.room.limit = 2**20
         pickled = pickle.loads(pickle.dumps(store_of(-MATRIX, BLOCK, space)))
         for store in (unkept, pickled):
-            store.to_memory()
+            whole(store)
             shutil.rmtree(store.chunks.folder.url)
             with pytest.raises(DamagedStore):
-                store.to_memory()
+                whole(store)
