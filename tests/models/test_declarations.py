@@ -6,8 +6,6 @@ from recbench import registry
 
 NAMES = filter(registry.models.is_built_in, registry.models.names())
 MODELS = {name: registry.models.get(name) for name in NAMES}
-    n: registry.models.get(n) for n in registry.models.names() if registry.models.is_built_in(n)
-}
 SEARCHED = [(name, key) for name, model in MODELS.items() for key in model.search_space]
 
 
