@@ -11,6 +11,8 @@ from recbench.common.errors import InputError, unknown_name
 
 T = TypeVar("T")
 
+AFFECTS_RESULTS = False  # or adding a model would refit every other
+
 
 class Registry:
     """One kind of named thing. An entry is the thing itself or a lazy `"module:attr"`.

@@ -11,6 +11,7 @@ from uuid import uuid4
 from recbench.blocks.layout import Layout
 from recbench.common.hashing import digest
 from recbench.common.source_code import code_digest, imports_of
+from recbench.common.user_code import user_code_digest
 
 
 def store_key(role: str, content: Any, layout: Layout, builder: Callable[..., Any]) -> str:
@@ -32,7 +33,8 @@ def _code_of(function: Callable[..., Any]) -> Any:
     source = "".join(lines).encode()
     # The file may have been edited since it was imported, so the code in memory counts too.
     running = _instructions(getattr(function, "__code__", None))
-    return name, start, source, running, code_digest(*imports_of(source), storing)
+    behind = user_code_digest(function.__module__), code_digest(*imports_of(source), storing)
+    return name, start, source, running, behind
 
 
 def _instructions(value: Any) -> Any:

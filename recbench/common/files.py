@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 import platformdirs
 
+AFFECTS_RESULTS = False
+
 _BUFFER_BYTES = 1 << 16  # a small file of several parts then takes one system call
 
 

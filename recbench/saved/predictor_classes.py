@@ -1,23 +1,35 @@
 """Finds the class of a saved predictor. A saved file never makes a plug-in's code run."""
 
 import pkgutil
+import sys
 from collections.abc import Collection, Iterator
 from importlib import import_module
 
 from recbench import predictors
 from recbench.common.errors import InputError
+from recbench.common.user_code import PLUGIN_FILES
 from recbench.predictors.predictor import Predictor, is_built_in
 
-PLUGIN_PREFIX = "recbench_plugin_"  # of the module names that plug-in files get
+PLUGIN_PREFIX = (
+    "recbench_plugin_"  # of the package that holds a plug-in and the files that it imports
+)
 
 
 def predictor_class(name: str, plugin: str | None, named: Collection[str] = ()) -> type[Predictor]:
     """`plugin` is the module that the file records, and `named` are those that the user gave."""
     if plugin is None:
         return _built_in(name)
+    # A plug-in's package is named after its path, which may have changed since.
+    inner = plugin.partition(".")[2] if plugin.startswith(PLUGIN_PREFIX) else plugin
+    homes = [module.partition(".")[0] for module in (*named, plugin)]
+    modules = [*named, plugin]
+    for home in reversed(homes):
+        if inner in getattr(sys.modules.get(home), PLUGIN_FILES, ()):
+            # The plug-in may import this file only inside a method, so not yet.
+            modules.insert(0, import_module(f"{home}.{inner}").__name__)
     # Running a plug-in again leaves its old classes behind, so the last of each module counts.
     loaded = {kind.__module__: kind for kind in _called(name) if not is_built_in(kind)}
-    for module in (*named, plugin):
+    for module in (*modules, *(m for m in loaded if m.partition(".")[0] in homes)):
         if module in loaded:
             return loaded[module]
     raise plugin_needed(f"the predictor {name}", plugin)
@@ -26,7 +38,7 @@ def predictor_class(name: str, plugin: str | None, named: Collection[str] = ()) 
 def plugin_needed(what: str, module: str) -> InputError:
     source = module
     if module.startswith(PLUGIN_PREFIX):
-        source = module.removeprefix(PLUGIN_PREFIX).rpartition("_")[0] + ".py"
+        source = module.partition(".")[0].removeprefix(PLUGIN_PREFIX).rpartition("_")[0] + ".py"
     return InputError(
         f"this model needs {what} from the plug-in {source!r}, and recbench runs no code that you "
         "have not named; give its file or module with --plugin, or as load_model's `plugins`"

@@ -220,8 +220,7 @@ def test_a_function_with_hidden_inputs_is_refused():
 )
 def test_a_key_covers_the_code_behind_its_builder(monkeypatch, edited, is_rebuilt):
     before, source = store_key("similarity", 0, LAYOUT, build_similarity), source_code._source
-    monkeypatch.setattr(
-        source_code, "_source", lambda name: source(name) + b"#" if name == edited else source(name)
-    )
+    edit = {edited: source(edited) + b"EDITED = 1"}
+    monkeypatch.setattr(source_code, "_source", lambda name: edit.get(name) or source(name))
     monkeypatch.setattr("recbench.blocks.keys.code_digest", source_code.code_digest.__wrapped__)
     assert (store_key("similarity", 0, LAYOUT, build_similarity) != before) == is_rebuilt

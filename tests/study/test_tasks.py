@@ -97,7 +97,7 @@ def test_an_edit_refits_what_uses_that_code_and_nothing_else(study, monkeypatch,
 
     before = keys()
     with monkeypatch.context() as patch:
-        edit = {f"recbench.{module}": read(f"recbench.{module}") + b"# edited"}
+        edit = {f"recbench.{module}": read(f"recbench.{module}") + b"EDITED = 1"}
         patch.setattr(source_code, "_source", lambda name: edit.get(name) or read(name))
         after = keys()
     source_code.code_digest.cache_clear()
