@@ -5,13 +5,18 @@ code is then left out, but what it imports still counts.
 """
 
 import ast
+import hashlib
+import json
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
+from recbench.common.files import atomic_write
 from recbench.common.hashing import digest
 
 AFFECTS_RESULTS = False
@@ -30,7 +35,7 @@ class Code:
     """
 
     digest: str
-    imports: tuple[str, ...] = ()
+    imports: Sequence[str] = ()
     affects_results: bool = True
 
     def imports_in(self, package: str) -> Iterator[str]:
@@ -45,7 +50,7 @@ class Code:
 @cache
 def code_digest(*modules: str) -> str:
     """A hash of these recbench modules and of all that they import, however indirectly."""
-    codes = (code_of(_source(module) or b"") for module in sorted(modules_behind(*modules)))
+    codes = (_own_code(module, _source(module)) for module in sorted(modules_behind(*modules)))
     return digest([code.digest for code in codes if code.affects_results])
 
 
@@ -58,14 +63,29 @@ def modules_behind(*modules: str) -> set[str]:
     while waiting:
         if (module := waiting.pop()) not in found and (source := _source(module)) is not None:
             found.add(module)
-            is_package = _path(module).name == "__init__.py"
-            waiting += imports_of(source, module if is_package else module.rpartition(".")[0])
+            package = module if _is_package(module) else module.rpartition(".")[0]
+            waiting += _own_code(module, source).imports_in(package)
     return found
 
 
-def imports_of(source: bytes, package: str = "") -> list[str]:
-    """The recbench modules that a source file may import."""
-    return [name for name in code_of(source).imports_in(package) if _source(name) is not None]
+def imports_of(source: bytes) -> list[str]:
+    """The recbench modules that a file outside recbench may import."""
+    return [name for name in code_of(source).imports_in("") if _source(name) is not None]
+
+
+@cache
+def _own_code(module: str, source: bytes) -> Code:
+    """Kept beside the module's bytecode, since parsing would add 0.3 s to every start."""
+    path = Path(cache_from_source(str(_path(module)))).with_suffix(".json")
+    made_from = hashlib.sha256(source + (_source(__name__) or b"")).hexdigest()
+    with suppress(OSError, ValueError, KeyError):
+        return Code(*json.loads(path.read_bytes())[made_from])
+    code = code_of(source)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(json.dumps({made_from: astuple(code)}).encode())
+    return code
 
 
 @cache
@@ -92,7 +112,7 @@ def code_of(source: bytes) -> Code:
                 imports += _imported_by(node)
         else:
             parts.append(node)
-    return Code(digest(repr(parts)), tuple(imports), not any(map(_opts_out, tree.body)))
+    return Code(digest(repr(parts)), sorted(set(imports)), not any(map(_opts_out, tree.body)))
 
 
 def _is_docstring(node: Any) -> bool:
@@ -132,10 +152,15 @@ def _imported_by(node: ast.AST) -> list[str]:
 @cache
 def _source(module: str) -> bytes | None:
     """None for a name that is no module, and for `recbench` itself, which only lists names."""
-    is_ours = module.startswith("recbench.") and "*" not in module and _path(module).is_file()
+    is_ours = module.startswith("recbench.") and _path(module).is_file()
     return _path(module).read_bytes() if is_ours else None
 
 
+def _is_package(module: str) -> bool:
+    return _path(module).name == "__init__.py"
+
+
+@cache
 def _path(module: str) -> Path:
     path = _ROOT.joinpath(*module.split(".")[1:])
     return path / "__init__.py" if (path / "__init__.py").is_file() else path.with_suffix(".py")

@@ -151,7 +151,7 @@ class FinalFits:
         except NotSavable as reason:
             record.notes += [f"the model is not saved: {reason}"] if reason.args else []
             return None
-        stored: Any = predictor
+        stored = None
         seed = task.seed
         record.model_saved, record.model_bytes = "arrays", size
         if size > recipe.MOST_SAVED_BYTES and not record.partial_pass:  # which no refit repeats
@@ -160,10 +160,10 @@ class FinalFits:
                 model, fit.solver, record.steps, fitter.train, task.memory_plan
             )
         return FittedModel.of(
-            task.run.model_name, stored, task.train, model.similarity_rules(fitter.train)[1],
+            task.run.model_name, predictor, task.train, model.similarity_rules(fitter.train)[1],
             can_rate=predicts_ratings(model, task.dataset.implicit), clip=task.evaluate.clip,
-            transform=task.dataset.transform, seed=seed, protocol=protocol_of(task),
-        )  # fmt: skip
+            transform=task.dataset.transform, seed=seed, protocol=protocol_of(task), recipe=stored,
+        ).as_saved()  # fmt: skip
 
 
 def unfitted(task: Task, fit: Fit, choice: Choice, engine: Engine) -> FitResult:
