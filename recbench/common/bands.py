@@ -17,7 +17,7 @@ def slices(stop: int, size: int, start: int = 0) -> Iterator[slice]:
 
 
 def spans(length: int) -> Iterator[slice]:
-    """At least one, so that an empty column still gives a result of the right type."""
+    """A slice for each band. An empty column gets one too, so that results keep their type."""
     for span in slices(length, BAND_CELLS) if length else [slice(0, 0)]:
         yield span
         page_out()
@@ -40,7 +40,7 @@ def row_bands(starts: np.ndarray, at_least: int = 1) -> list[slice]:
 
 
 def whole_runs(ascending: np.ndarray) -> list[slice]:
-    """Bands that never part equal values."""
+    """Slices of about a band each, which keep equal values together."""
     firsts = {int(np.searchsorted(ascending, band[0])) for band in bands(ascending) if len(band)}
     return [slice(*span) for span in pairwise([*sorted(firsts | {0}), len(ascending)])]
 
@@ -92,12 +92,15 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
 
 
 def positions_of(mask: np.ndarray) -> np.ndarray:
-    """As int32."""
+    """Like `np.flatnonzero`, but int32."""
     return joined(np.flatnonzero(mask[s]).astype(np.int32) + s.start for s in spans(len(mask)))
 
 
 def sorted_by_first(*columns: np.ndarray) -> list[np.ndarray]:
-    """A stable sort of the rows. Long columns are dealt into ranges that are sorted one by one."""
+    """The rows, sorted stably by the first column. Long columns get a sample sort on disk.
+
+    On 20 million rows, DuckDB's sort took a quarter to a half more time in as much memory.
+    """
     key = columns[0]
     if is_ascending(key):
         return list(columns)
@@ -162,7 +165,7 @@ def occurrences(numbers: np.ndarray, size: int) -> np.ndarray:
 
 
 def distinct(numbers: np.ndarray) -> np.ndarray:
-    """In ascending order."""
+    """Like `np.unique`."""
     return np.unique(np.concatenate([np.unique(band) for band in bands(numbers)]))
 
 
@@ -174,7 +177,7 @@ def sums_by(numbers: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 @np.errstate(invalid="ignore", over="ignore")
 def narrowest_type(values: np.ndarray) -> np.dtype:
-    """One that holds every value exactly. Whole stars take a byte."""
+    """The smallest type that holds every value exactly, such as a byte for whole stars."""
     for dtype in map(np.dtype, (np.uint8, np.float32)):
         if all((band.astype(dtype) == band).all() for band in bands(values)):
             return dtype

@@ -1,4 +1,4 @@
-"""Keeps users' text as text in terminals and spreadsheets."""
+"""Escapes users' text, so that no terminal or spreadsheet runs it."""
 
 import re
 from typing import TYPE_CHECKING, Any

@@ -73,7 +73,7 @@ class Events(ReadOnly):
     def pairs(self) -> Rows:
         """These events alone, merged, binarised and transformed."""
         rules = self.rules
-        positions, raw = rules.merge(self.rows.keys(), self.rows.raw)
+        positions, raw = rules.merge(self.rows.keys(), self.rows.raw, self.rows.exact_time)
         if rules.threshold is not None:
             kept = positions_of(rules.passes(raw))
             positions, raw = take(positions, kept), take(raw, kept)
@@ -85,6 +85,7 @@ class Events(ReadOnly):
             )
         return replace(self.rows.take(positions), value=rules.transformed(raw), raw=raw)
 
+    @cached_property
     def moments(self) -> np.ndarray:
         """The position of each pair's first event at each of its times."""
         return run_starts(self.rows.keys(), self.rows.exact_time)  # type: ignore[arg-type]

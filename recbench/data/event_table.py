@@ -103,8 +103,7 @@ class EventTable:
 
     def sort_repeats(self, rules: ValueRules) -> None:
         """By time. Equal times keep the file's order only under the rules that go by it."""
-        if self.time is None:
-            return
+        assert self.time is not None
         columns = [self.time, self.key]
         if rules.duplicates not in ("first", "last"):
             columns.insert(0, self.value)
@@ -113,7 +112,7 @@ class EventTable:
 
     def merged(self, rules: ValueRules) -> "EventTable":
         """A table with one row for each pair."""
-        positions, value = rules.merge(self.key, self.value)
+        positions, value = rules.merge(self.key, self.value, self.time)
         time = None if self.time is None else take(self.time, positions)
         return EventTable(take(self.key, positions), value, take(self.origin, positions), time)
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.common import limits
-from recbench.common.bands import cast, map_bands
+from recbench.common.bands import cast, map_bands, run_starts
 from recbench.common.errors import InputError
 from recbench.data.event_table import EventTable, Numbering
 from recbench.data.ids import is_missing, notes_on_odd_ids, sorted_ids
 from recbench.data.readers.ratings import RatingsTable, read_ratings
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
-from recbench.data.splits.folds import check_ids_match, fold_names, keep_apart
+from recbench.data.splits.folds import check_ids_match, fold_names, separate_parts
 from recbench.data.values import ValueRules, check_no_unrated_code, check_zeros_are_values
 
 Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
@@ -56,12 +57,11 @@ def read_rating_files(
             table.notes.append(f"missing_ids: {dropped:,} rows left out, with no user or no item")
         if files[place].row_order:
             log.time = cast(log.origin, np.float64)
-        if rules.unrated and spec.zeros == "unrated":  # two codes become one
-            log.value = map_bands(lambda band: np.where(band, band, rules.unrated), log.value)
+        if (code := rules.unrated) and spec.zeros == "unrated":  # two codes become one
+            log.value = map_bands(partial(_with_zeros_as, code), log.value)
         if log.has_repeats():
             if spec.duplicates == "error":
                 log.check_repeats_agree(numbering, rules, _CHOOSE_A_RULE)
-            log.sort_repeats(rules)
             parts[place] = log.merged(rules)
             how = "the same value" if spec.duplicates == "error" else f"kept: {spec.duplicates}"
             repeats = len(log) - len(parts[place])
@@ -78,19 +78,22 @@ def read_rating_files(
     fold_keys = {}
     for number, name in enumerate(fold_names(folds)):
         own = {part: pairs for (fold, part), pairs in parts.items() if fold == number}
-        notes += [f"fold {name!r}: {note}" for note in keep_apart(own, overlap, numbering)]
+        notes += [f"fold {name!r}: {note}" for note in separate_parts(own, overlap, numbering)]
         fold_keys[name] = {part: pairs.key for part, pairs in own.items()}
     pairs = EventTable.union(list(parts.values()))
     if len(parts) > 1:
         pairs.check_repeats_agree(numbering, ValueRules(), "all folds must agree on a pair's value")
-        pairs = pairs.merged(ValueRules())
+        pairs.keep(run_starts(pairs.key))
     events = None
     if pairs.time is not None and sum(map(len, logs)) > len(pairs):
         events = EventTable.union(logs)
-        if len(logs) > 1:
-            events.sort_repeats(rules)
+        events.sort_repeats(rules)
     in_row_order = any(file.row_order for file in files.values())
     return RatingFiles(pairs, events, fold_keys, numbering, in_row_order, notes)
+
+
+def _with_zeros_as(code: float, values: np.ndarray) -> np.ndarray:
+    return np.where(values == 0, code, values)
 
 
 def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> None:

@@ -1,4 +1,4 @@
-"""Data that no fit can change for the next."""
+"""Read-only arrays, so that one fit cannot change the data of the next."""
 
 import copy
 from dataclasses import dataclass, fields

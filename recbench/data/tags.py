@@ -16,7 +16,7 @@ def distinct_tags(tags: Tags) -> Tags:
 
 
 def joined_tags(sources: Sequence[Tags | None]) -> Tags | None:
-    """Of several sources, each id gets its source's number in front: genre 7 is not keyword 7."""
+    """With several sources, each id gets its source's number in front, so that ids stay apart."""
     numbered = {number: tags for number, tags in enumerate(sources, 1) if tags is not None}
     parts = list(numbered.values())
     if len(sources) == 1 or not parts:

@@ -47,16 +47,18 @@ class Training(ReadOnly, Interactions):
         return self.shared_matrix(ones if values is None else values).copy()
 
     def shared_matrix(self, values: np.ndarray | None = None) -> sparse.csr_array:
-        """The same on the memory of the rows and the values, so not to be changed."""
+        """Like `matrix`, but without copying the rows or `values`, so it must not be changed."""
         values = filled(len(self.rows), np.float32(1)) if values is None else np.asarray(values)
         starts = np.concatenate([[0], np.cumsum(self.user_counts)]).astype(np.int32)
         return sparse.csr_array((values, self.rows.item, starts), shape=self.shape)
 
     def matrix_by_item(self) -> sparse.csr_array:
         """Items × users, with float32 ones on the training cells."""
-        turned = self.shared_matrix(np.ones(len(self.rows), bool)).T.tocsr()
+        transposed = self.shared_matrix(np.ones(len(self.rows), bool)).T.tocsr()
         ones = filled(len(self.rows), np.float32(1))
-        return sparse.csr_array((ones, stored(turned.indices), turned.indptr), turned.shape)
+        return sparse.csr_array(
+            (ones, stored(transposed.indices), transposed.indptr), transposed.shape
+        )
 
     def is_positive(self, rows: Rows, at_least: float | None = None) -> np.ndarray:
         """Which of these training or held-out rows show that the user wants the item.
@@ -126,7 +128,7 @@ def _copy_of(side: Side) -> Side:
 
 
 def _without_leaks(side: Side, owner: np.ndarray, other: np.ndarray, cut: float | None) -> Side:
-    """Without the tag rows of the held-out pairs (owner, other), and those later than the cut."""
+    """Drop the tag rows of the held-out pairs (owner, other), and those later than the cut."""
     tags = side.tags
     if tags is None:
         return side

@@ -17,7 +17,7 @@ Duplicates = Literal["error", "first", "last", "mean", "sum"]
 class ValueRules:
     """The keys of `[data]` that give a pair its value.
 
-    Methods that take `key` expect events sorted by it and then by time. It numbers the pairs.
+    Methods that take `key` expect events sorted by it. It numbers the pairs.
     """
 
     duplicates: Duplicates = "error"
@@ -29,7 +29,9 @@ class ValueRules:
     def is_unrated(self, raw: np.ndarray) -> np.ndarray:
         return np.zeros(len(raw), bool) if self.unrated is None else raw == self.unrated
 
-    def merge(self, key: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def merge(
+        self, key: np.ndarray, raw: np.ndarray, time: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For each pair, the position of the event whose time it takes, and its value."""
 
         def of_band(span: slice) -> list[np.ndarray]:
@@ -40,7 +42,13 @@ class ValueRules:
             pair, values = key[events], raw[events]
             starts = run_starts(pair)
             sizes = np.diff(starts, append=len(events))
-            chosen = starts if self.duplicates in ("error", "first") else starts + sizes - 1
+            is_first = self.duplicates in ("error", "first")
+            end = np.minimum if is_first else np.maximum
+            places = np.arange(len(events))
+            if time is not None:  # only the events at a pair's first or last time can be chosen
+                at_end = time[events] == np.repeat(end.reduceat(time[events], starts), sizes)
+                places = np.where(at_end, places, len(events) if is_first else -1)
+            chosen = end.reduceat(places, starts)
             merged = values[chosen]
             if self.duplicates in ("mean", "sum"):
                 # Adding in order of size gives the same total whatever the file's order.

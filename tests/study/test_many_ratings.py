@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import recbench
 from recbench.common import bands, on_disk
 from recbench.common.errors import RunError
-from recbench.data.splits.temporal import _cuts
+from recbench.data.dataset import Dataset, Rows, Side
+from recbench.data.splits.temporal import Temporal
 from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
@@ -57,13 +58,19 @@ def test_sorting_in_ranges_is_a_stable_sort(key, band):
     assert sum(len(set(run)) for run in runs) == len(set(key))
 
 
-@given(SMALL_NUMBERS.filter(lambda times: len(set(times)) > 1), st.floats(0.01, 0.99))
+@given(
+    SMALL_NUMBERS.filter(lambda times: len(set(times)) > 1),
+    st.integers(1, 63).map(lambda n: n / 64),
+)
 def test_a_temporal_cut_is_the_nearest_to_its_share(times, share):
     moments = np.unique(times)[:-1]
     gaps = [abs((times <= moment).sum() - share * len(times)) for moment in moments]
-    assert _cuts(times, [share]) == [moments[np.argmin(gaps)]]
+    index, ones, side = np.arange(len(times)), np.ones(len(times)), Side(times.astype(str))
+    data = Dataset("log", Rows(index, index, ones, ones, times.astype(float)), side, side)
+    assert Temporal(test=1 - share).make(data)[0].cut == moments[np.argmin(gaps)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "split"),
     [

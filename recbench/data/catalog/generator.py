@@ -32,17 +32,17 @@ _MOOD_SHARE = 0.14
 def generate(n_users: int, n_items: int, seed: int) -> dict[str, pd.DataFrame]:
     """The tables, under the `[data]` keys that they fill. Ids count from 1."""
     rng = np.random.default_rng(seed)
-    world = _World.draw(rng, n_users, n_items)
-    user, item = _listening(rng, world)
-    level = 5.4 + world.user_level[user] + world.item_level[item] + rng.normal(0, 0.5, len(user))
-    for taste, sound in zip(world.taste.T, world.sound.T, strict=True):
+    latent = _Latent.draw(rng, n_users, n_items)
+    user, item = _listening(rng, latent)
+    level = 5.4 + latent.user_level[user] + latent.item_level[item] + rng.normal(0, 0.5, len(user))
+    for taste, sound in zip(latent.taste.T, latent.sound.T, strict=True):
         level += taste[user] * sound[item]
     plays = np.exp(level).round().clip(1).astype(np.int64)
-    first, second = _friends(rng, world)
-    tagger, tagged, tag = _tagging(rng, world, user, item)
+    first, second = _friends(rng, latent)
+    tagger, tagged, tag = _tagging(rng, latent, user, item)
     item_ids, tag_ids = np.arange(1, n_items + 1), np.flatnonzero(np.bincount(tag))
     tag_names = list(map(_tag_name, tag_ids.tolist()))
-    item_names = [f"{genre.title()} Act {n}" for n, genre in enumerate(_GENRES[world.genre], 1)]
+    item_names = [f"{genre.title()} Act {n}" for n, genre in enumerate(_GENRES[latent.genre], 1)]
     return {
         "ratings": pd.DataFrame({"userID": user + 1, "artistID": item + 1, "weight": plays}),
         "user_links": pd.DataFrame({"userID": first + 1, "friendID": second + 1}),
@@ -53,8 +53,8 @@ def generate(n_users: int, n_items: int, seed: int) -> dict[str, pd.DataFrame]:
 
 
 @dataclass(frozen=True)
-class _World:
-    """What is hidden behind the tables."""
+class _Latent:
+    """The hidden variables from which the tables are drawn."""
 
     circle: np.ndarray  # by user
     user_level: np.ndarray
@@ -99,35 +99,41 @@ class _World:
         )
 
 
-def _listening(rng: np.random.Generator, world: _World) -> tuple[np.ndarray, np.ndarray]:
+def _listening(rng: np.random.Generator, latent: _Latent) -> tuple[np.ndarray, np.ndarray]:
     """Distinct (user, item) pairs in order, with every user and every item among them."""
-    n_users, n_items = len(world.circle), len(world.style)
+    n_users, n_items = len(latent.circle), len(latent.style)
     most = min(50, max(1, n_items // 6))
     # As on Last.fm, nearly everyone lists the most allowed.
     quota = np.where(rng.random(n_users) < 0.035, rng.integers(1, most + 1, n_users), most)
     pairs = np.sort(rng.permutation(n_items) % n_users * n_items + np.arange(n_items))
-    fame = (world.obscurity + max(0.004, most / n_items / 2)) ** -1.7
-    by_genre = _Urns(world.genre, fame)
+    fame = (latent.obscurity + max(0.004, most / n_items / 2)) ** -1.7
+    by_genre = _WeightedSampler(latent.genre, fame)
     while (short := (quota - np.bincount(pairs // n_items, minlength=n_users)).clip(0)).any():
         user = np.repeat(np.arange(n_users), short)
-        choice = rng.integers(world.favourite_genres.shape[1], size=len(user))
-        favourite = world.favourite_genres[world.circle[user], choice]
+        choice = rng.integers(latent.favourite_genres.shape[1], size=len(user))
+        favourite = latent.favourite_genres[latent.circle[user], choice]
         anything = rng.integers(min(len(_GENRES), n_items), size=len(user))
         item = by_genre.draw(rng, np.where(rng.random(len(user)) < 0.6, favourite, anything))
         pairs = _merged(pairs, user * n_items + item)
     return np.divmod(pairs, n_items)
 
 
-def _friends(rng: np.random.Generator, world: _World) -> tuple[np.ndarray, np.ndarray]:
+def _friends(rng: np.random.Generator, latent: _Latent) -> tuple[np.ndarray, np.ndarray]:
     """Mutual links, both ways and in order; most stay within a circle."""
-    n = len(world.circle)
+    n = len(latent.circle)
     wanted = max(1, round(n * min(_FRIENDS_PER_USER, n / 10) / 2))
     sociable = rng.lognormal(0, 0.9, n)
-    circles, everyone = _Urns(world.circle, sociable), _Urns(np.zeros(n, int), sociable)
+    circles, everyone = (
+        _WeightedSampler(latent.circle, sociable),
+        _WeightedSampler(np.zeros(n, int), sociable),
+    )
     links = np.empty(0, np.int64)
     while short := wanted - len(links):
         first = everyone.draw(rng, np.zeros(short, int))
-        near, far = circles.draw(rng, world.circle[first]), everyone.draw(rng, np.zeros(short, int))
+        near, far = (
+            circles.draw(rng, latent.circle[first]),
+            everyone.draw(rng, np.zeros(short, int)),
+        )
         second = np.where(rng.random(short) < 0.93, near, far)
         drawn = np.minimum(first, second) * n + np.maximum(first, second)
         links = _merged(links, drawn[first != second])
@@ -135,27 +141,27 @@ def _friends(rng: np.random.Generator, world: _World) -> tuple[np.ndarray, np.nd
 
 
 def _tagging(
-    rng: np.random.Generator, world: _World, user: np.ndarray, item: np.ndarray
+    rng: np.random.Generator, latent: _Latent, user: np.ndarray, item: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(user, item, tag) rows. Tags are numbered genres first, then moods, then styles' own."""
-    n_users, n_items = len(world.circle), len(world.style)
-    overlooked = np.argsort(world.obscurity + rng.normal(0, 0.5, n_items))
+    n_users, n_items = len(latent.circle), len(latent.style)
+    overlooked = np.argsort(latent.obscurity + rng.normal(0, 0.5, n_items))
     owners = np.sort(overlooked[: n_items - round(_UNTAGGED_SHARE * n_items)])
-    more = rng.poisson(4.5 * (world.obscurity[owners] + 0.01) ** -0.7)
+    more = rng.poisson(4.5 * (latent.obscurity[owners] + 0.01) ** -0.7)
     tagged = np.concatenate([owners, owners, np.repeat(owners, more)])
     kind = rng.random(len(tagged))
     kind[: 2 * len(owners)] = 1  # a genre tag from two people, so that one outlasts most splits
     mood = len(_GENRES) + (_MOODS * rng.random(len(tagged)) ** 2).astype(int)
     shared = len(_GENRES) + _MOODS
     own = shared + (_STYLE_TAGS * rng.random(len(kind)) ** 3).astype(int)
-    word = np.select([kind < _MOOD_SHARE, kind < 0.9], [mood, own], world.genre[tagged])
-    listener = user[_Urns(item, np.ones(len(item))).draw(rng, tagged)]
+    word = np.select([kind < _MOOD_SHARE, kind < 0.9], [mood, own], latent.genre[tagged])
+    listener = user[_WeightedSampler(item, np.ones(len(item))).draw(rng, tagged)]
     tagger = np.where(rng.random(len(word)) < 0.4, listener, rng.integers(n_users, size=len(word)))
     # An item has few words to choose from, so a row fits in one number, which sorts fast.
     shape = n_users, n_items, shared + _STYLE_TAGS
     rows = np.sort(np.ravel_multi_index((tagger, tagged, word), shape))
     tagger, tagged, word = np.unravel_index(rows[np.diff(rows, prepend=-1) > 0], shape)
-    return tagger, tagged, word + (word >= shared) * world.style[tagged] * _STYLE_TAGS
+    return tagger, tagged, word + (word >= shared) * latent.style[tagged] * _STYLE_TAGS
 
 
 def _tag_name(tag: int) -> str:
@@ -167,7 +173,7 @@ def _tag_name(tag: int) -> str:
     return f"{_GENRES[style % len(_GENRES)]} style {style // len(_GENRES) + 1}.{word + 1}"
 
 
-class _Urns:
+class _WeightedSampler:
     """Draws members of given groups in proportion to their weights."""
 
     def __init__(self, group: np.ndarray, weight: np.ndarray) -> None:

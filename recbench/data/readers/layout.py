@@ -1,4 +1,8 @@
-"""Where the table lies in a text file, judged from its first lines."""
+"""The separator, the header and the first data row of a text file, judged from its first lines.
+
+DuckDB's sniffer is not used. It takes the first row of `ann,jazz` for a header, does not know `::`
+or runs of spaces, and reads a file with one short row as a single column, all without a word.
+"""
 
 import re
 from collections import Counter
@@ -12,7 +16,7 @@ from recbench.data.readers.records import SELDOM_QUOTED, SEPARATORS, Record, rec
 from recbench.data.readers.streams import HEAD_LINES
 
 _MOST_ROWS_ABOVE = 30
-_FIGURE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/+\-eETZ]*")
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/+\-eETZ]*")
 _UNIT = re.compile(r"[-:]*|\(\D*\)|\[\D*\]")
 _MISSING = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf"})
 _INNER_QUOTE = re.compile(r'(?<!\\)\\"(?![\t;,|]|$)')  # as in "The \"Quiet\" Pond"
@@ -47,7 +51,7 @@ def find_layout(head: list[str], spec: FileSpec, label: str) -> Layout:
     if not body:
         raise InputError(f"{label} has no data rows of two or more columns")
     if header is None:
-        width = _usual(row.width for row in body)
+        width = _most_common(row.width for row in body)
         _check_not_ragged(body, width, label)
         if spec.header is None:
             _check_not_header(body, label)
@@ -94,7 +98,7 @@ def _body(head: list[str], separator: str, first_line: int) -> list[Record]:
     return rows[:-1] if len(head) == HEAD_LINES and len(rows) > 1 else rows  # the last may be cut
 
 
-def _usual(counts: Iterable[int]) -> int:
+def _most_common(counts: Iterable[int]) -> int:
     return Counter(counts).most_common(1)[0][0]
 
 
@@ -128,7 +132,7 @@ def _is_title(row: Record) -> bool:
     """A comment, or one cell of words. A lone id is a data row that was cut short."""
     if _is_comment(row):
         return True
-    return row.filled == 1 and not any(_FIGURE.fullmatch(cell) for cell in row.cells)
+    return row.filled == 1 and not any(_NUMERIC.fullmatch(cell) for cell in row.cells)
 
 
 def _as_header(row: Record, head: list[str], separator: str) -> Record:
@@ -140,29 +144,29 @@ def _as_header(row: Record, head: list[str], separator: str) -> Record:
 def _find_header(
     rows: list[Record], head: list[str], separator: str, asked: set[str]
 ) -> int | None:
-    """The row with the most known names, or else the last row of words above figures."""
+    """The row with the most known names, or else the last row of words above numbers."""
     lower = rows[len(rows) // 2 :]
     if not lower:
         return None
-    width = _usual(row.width for row in lower)
+    width = _most_common(row.width for row in lower)
     lower = [row for row in lower if row.width == width]
-    figures = [
+    numbers = [
         at
         for at in range(width)
-        if 2 * sum(bool(_FIGURE.fullmatch(row.cells[at])) for row in lower) >= len(lower)
+        if 2 * sum(bool(_NUMERIC.fullmatch(row.cells[at])) for row in lower) >= len(lower)
     ]
     coded = all(_has_digit(cell) for row in lower for cell in row.cells[:2])  # u17, B00X4
     best, most, full_rows = None, 0, 0
     for at, original in enumerate(rows[:_MOST_ROWS_ABOVE]):
         row, comment = _as_header(original, head, separator), _is_comment(original)
         full = row.width >= width
-        if full and figures and not comment and _holds_figures(row, figures):
+        if full and numbers and not comment and _holds_numbers(row, numbers):
             break
         known = [bool(cell) and (is_known(cell) or folded(cell) in asked) for cell in row.cells]
-        words = not any(_FIGURE.fullmatch(cell) for cell in row.cells)
+        words = not any(_NUMERIC.fullmatch(cell) for cell in row.cells)
         if comment:
             plausible = row.width == width and words and sum(known) >= 2
-        elif figures and any(known):
+        elif numbers and any(known):
             plausible = words or known[0 if row.cells[0] else 1]  # id, 0, 1, 2
         elif sum(known) >= 2:
             plausible = words and (not full_rows or all(known))
@@ -170,7 +174,7 @@ def _find_header(
             # Among rows of plain text, one tag such as "movie" does not make a header.
             plain = coded and not full_rows and not any(map(_has_digit, row.cells))
             gaps = any(cell.casefold() in _MISSING for cell in row.cells)
-            plausible = bool(figures or plain) and full and words and not gaps
+            plausible = bool(numbers or plain) and full and words and not gaps
         if plausible and row.filled >= 2 and (sum(known) > most or not most):
             best, most = at, sum(known)
         full_rows += full and not comment and row.filled >= 2
@@ -187,15 +191,15 @@ def _check_not_header(body: list[Record], label: str) -> None:
     numbered = len(first) > 2 and first == [str(at) for at in range(len(first))]  # as pandas does
     below = {cell for row in body[1:] for cell in row.cells}
     named = any(is_known(cell) and cell not in below for cell in first)
-    if numbered or (named and not any(_FIGURE.fullmatch(cell) for cell in first)):
+    if numbered or (named and not any(_NUMERIC.fullmatch(cell) for cell in first)):
         raise InputError(
             f"{label}, line {body[0].line}: this row ({', '.join(first):.60}) may be a header or "
             "data; say `header = true` or `header = false`"
         )
 
 
-def _holds_figures(row: Record, columns: list[int]) -> bool:
-    return all(_FIGURE.fullmatch(row.cells[at]) for at in columns)
+def _holds_numbers(row: Record, columns: list[int]) -> bool:
+    return all(_NUMERIC.fullmatch(row.cells[at]) for at in columns)
 
 
 def _check_not_ragged(body: list[Record], width: int, label: str) -> None:

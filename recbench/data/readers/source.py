@@ -1,4 +1,4 @@
-"""Tables before their cells mean anything: the shape that all formats share, and DataFrames."""
+"""`Source`, the interface to a table of unparsed cells in any format, and that of DataFrames."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ SAMPLE_ROWS = 200
 
 
 class Source(ABC):
-    """A table whose top has been seen and whose columns can be read in batches."""
+    """A table with a sample of its first rows, whose columns can be read in batches."""
 
     label: str  # for messages
-    form: str  # for notes: no folder names
+    form: str  # the file's name and format, for notes
     header: list[str] | None
     width: int
     sample: list[list[str]]
@@ -27,7 +27,7 @@ class Source(ABC):
 
     @abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array] | None]:
-        """The columns at `positions`. None means that the reading starts over."""
+        """The columns at `positions`. None tells the caller to discard the batches so far."""
 
     @property
     def batch_rows(self) -> int:

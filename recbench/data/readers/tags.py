@@ -1,4 +1,4 @@
-"""Reading a tags file, with the columns by which its rows could give held-out pairs away."""
+"""Reading a tags file, with who gave each tag and when, which splits need to prevent leaks."""
 
 import re
 from dataclasses import replace

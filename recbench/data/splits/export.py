@@ -59,8 +59,8 @@ def _ratings(train: Training, rows: Rows) -> pd.DataFrame:
 def _side_tables(entity: str, side: Side) -> Iterator[tuple[str, pd.DataFrame]]:
     yield f"{entity}s", pd.DataFrame({entity: _ids(side.ids, np.arange(len(side)))})
     if side.links is not None:
-        borrower, lender = side.links.nonzero()
-        links = {entity: _ids(side.ids, borrower), "linked": _ids(side.ids, lender)}
+        source, target = side.links.nonzero()
+        links = {entity: _ids(side.ids, source), "linked": _ids(side.ids, target)}
         yield f"{entity}_links", pd.DataFrame(links)
     if side.tags is not None and side.tag_matrix is not None:
         owner, tag = side.tag_matrix.nonzero()

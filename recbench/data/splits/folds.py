@@ -35,22 +35,24 @@ def _stem(path: object) -> str:
 
 def check_ids_match(train: RatingsTable, held_out: RatingsTable) -> list[str]:
     """Refuse a held-out table that shares no id with training; note one that is wholly cold."""
-    strangers = {}
+    unmatched = {}
     for role in ("user", "item"):
         known, asked = getattr(train, role).dictionary, getattr(held_out, role).dictionary
         if not pc.is_in(asked, known).true_count:
-            strangers[role] = known, asked
-    for role, (known, asked) in strangers.items():
-        if len(strangers) == 2 or pc.is_in(loosely(asked), loosely(known)).true_count:
+            unmatched[role] = known, asked
+    for role, (known, asked) in unmatched.items():
+        if len(unmatched) == 2 or pc.is_in(loosely(asked), loosely(known)).true_count:
             raise InputError(
                 f"no {role} in {held_out.source.label} ({examples(asked)}) is in "
                 f"{train.source.label} ({examples(known)}); ids are text, so check their "
                 "spelling and the order of the columns"
             )
-    return [f"every {role} in {held_out.source.form} is new to training" for role in strangers]
+    return [f"every {role} in {held_out.source.form} is new to training" for role in unmatched]
 
 
-def keep_apart(parts: dict[str, EventTable], overlap: Overlap, numbering: Numbering) -> list[str]:
+def separate_parts(
+    parts: dict[str, EventTable], overlap: Overlap, numbering: Numbering
+) -> list[str]:
     """Refuse pairs that two parts of a fold share, or drop them from the later part and say so."""
     notes = []
     for (earlier, one), (later, other) in combinations(parts.items(), 2):

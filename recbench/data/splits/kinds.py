@@ -51,35 +51,56 @@ class SplitKind(Parameters):
 
     def make(self, source: Splittable) -> list[Split]:
         """The splits, each with rows on both sides."""
-        made = list(self._splits_of_events(source) if source.events else self.splits(source))
+        made = self._splits_of_events(source)
         for split in made:
-            if not source.count(split.train) or not source.count(split.test):
-                side = "test" if source.count(split.train) else "training"
-                raise InputError(
-                    f"split {split.name!r} ({self.describe()}) has no {side} rows among the "
-                    f"{len(source.rows):,} ratings; change [split] or use more data"
-                )
-            _check_usable(split, source)
+            self._check(split, source)
         return made
+
+    def _check(self, split: Split, source: Splittable) -> None:
+        if source.events is None:
+            sizes, raw = (len(split.train), len(split.test)), source.rows.raw
+            trained = (raw[rows] for rows in bands(split.train))
+        else:
+            train, test = source.take(split.train), source.take(split.test)
+            sizes, raw = (len(train), len(test)), test.raw
+            trained = (band for band in bands(train.raw))
+        if not all(sizes):
+            raise InputError(
+                f"split {split.name!r} ({self.describe()}) has no "
+                f"{'test' if sizes[0] else 'training'} rows among the {len(source.rows):,} "
+                "ratings; change [split] or use more data"
+            )
+        if has_positive(raw) and not any(map(has_positive, trained)):
+            raise InputError(
+                f"split {split.name!r} holds out every row whose value is above 0, which leaves "
+                "nothing to learn what users want from; change [split] or use more data"
+            )
+        doubt = source.tag_time_doubt if isinstance(source, Dataset) else ""
+        if doubt and split.cut is not None and not source.keep_all_tags:
+            raise InputError(
+                f"a temporal split must drop the tag rows after its cut, but {doubt}. If the tags "
+                "were known from the start, say `time = false` for their file"
+            )
 
     def divisible(self, source: Splittable) -> Splittable:
         """What `splits` is given: the pairs, or a row for each time at which a pair has events."""
         if source.events is None or not self.by_time:
             return source
-        return replace(source, rows=source.events.rows.take(source.events.moments()), events=None)
+        return replace(source, rows=source.events.rows.take(source.events.moments), events=None)
 
-    def _splits_of_events(self, source: Splittable) -> Iterator[Split]:
-        """The splits, with the position of each row replaced by those of its events."""
-        events, divisible = source.events, self.divisible(source)
-        assert events is not None
-        sizes = np.diff(events.moments(), append=len(events.rows))
+    def _splits_of_events(self, source: Splittable) -> list[Split]:
+        """The splits. Where events are kept, each row's position is replaced by its events'."""
+        splits = list(self.splits(self.divisible(source)))
+        if (events := source.events) is None:
+            return splits
+        sizes = np.diff(events.moments, append=np.int32(len(events.rows)))
 
         def events_of(part: np.ndarray) -> np.ndarray:
             if self.by_time:
                 return positions_of(np.repeat(_mask_of(part, len(sizes)), sizes))
             return positions_of(is_in_sorted(events.rows.keys(), source.rows.take(part).keys()))
 
-        return (split.mapped(events_of) for split in self.splits(divisible))
+        return [split.mapped(events_of) for split in splits]
 
     def count(self, source: Splittable) -> int:
         """How many splits `make` gives. The built-in kinds answer without making them."""
@@ -103,7 +124,7 @@ class SplitKind(Parameters):
         return f"{kind.describe()}, within the training rows"
 
     def mirror(self, folds: int | None, holdout: float, seed: int) -> "SplitKind":
-        """The kind that sets tuning the same task as this kind sets the test."""
+        """The kind that divides training rows for tuning as this kind divided the data."""
         if folds is None:
             return Random(test=holdout, seeds=[seed])
         return KFold(folds=folds, seeds=[seed])
@@ -111,7 +132,7 @@ class SplitKind(Parameters):
     def _inner(
         self, train: Training, folds: int | None, holdout: float, seed: int
     ) -> "tuple[SplitKind, list[Split]]":
-        # Training rows may not allow the outer kind again: two ratings a user, one left out.
+        # The training rows may be too few for the same kind, as when each user has one left.
         for mirror in (type(self).mirror, SplitKind.mirror):
             kind = mirror(self, folds, holdout, seed)
             try:
@@ -213,7 +234,7 @@ class NoSplit(SplitKind):
     def make(self, source: Splittable) -> list[Split]:
         if not len(source.rows):
             raise InputError("there are no ratings to train on; check the ratings file")
-        return list(self._splits_of_events(source) if source.events else self.splits(source))
+        return self._splits_of_events(source)
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         yield Split(
@@ -222,24 +243,6 @@ class NoSplit(SplitKind):
 
     def describe(self) -> str:
         return "trained on all rows, none held out"
-
-
-def _check_usable(split: Split, source: Splittable) -> None:
-    raw = source.rows.raw
-    held_out, training = [raw], (raw[rows] for rows in bands(split.train))
-    if source.events is not None:
-        held_out, training = [source.take(split.test).raw], bands(source.take(split.train).raw)
-    if any(map(has_positive, held_out)) and not any(map(has_positive, training)):
-        raise InputError(
-            f"split {split.name!r} holds out every row whose value is above 0, which leaves "
-            "nothing to learn what users want from; change [split] or use more data"
-        )
-    doubt = source.tag_time_doubt if isinstance(source, Dataset) else ""
-    if doubt and split.cut is not None and not source.keep_all_tags:
-        raise InputError(
-            f"a temporal split must drop the tag rows after its cut, but {doubt}. If the tags "
-            "were known from the start, say `time = false` for their file"
-        )
 
 
 def shuffled(n: int, seed: int) -> np.ndarray:
