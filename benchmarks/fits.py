@@ -8,7 +8,7 @@ from recbench import registry
 from recbench.evaluation.ranking import top_k
 from recbench.predictors.factor import FactorPredictor
 from recbench.solvers.problem import starting_factors
-from recbench.study.training.fitting import Fitter, SolverPlan
+from recbench.study.training.trainer import SolverPlan, Trainer
 
 from .cases import BLOCK_SIZES, LASTFM, SIZES, SMALL, Case, scores
 
@@ -100,7 +100,7 @@ class TopN(Case):
         self.model = registry.models.get(model)(**settings)
 
     def time_fit_and_rank(self, *params):
-        predictor = Fitter(self.model, self.train, self.context).fit(SolverPlan()).predictor
+        predictor = Trainer(self.model, self.train, self.context).fit(SolverPlan()).predictor
         _rank_everyone(predictor, self.train, self.context, 20)
 
     def peakmem_fit_and_rank(self, *params):
@@ -117,7 +117,7 @@ class Accuracy(Case):
     def track_rmse(self, name, data):
         model = registry.models.get(name)(**SETTINGS.get(name, {}))
         als = SolverPlan("als", registry.solvers.get("als")())
-        predictor = Fitter(model, self.train, self.context).fit(als).predictor
+        predictor = Trainer(model, self.train, self.context).fit(als).predictor
         return scores(predictor, self.train, self.test)["rmse"]
 
     track_rmse.unit = "RMSE"

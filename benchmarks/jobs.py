@@ -53,7 +53,7 @@ class Watcher(Listener):
         self.fits, self.trials = self.fits + 1, self.trials + fit.tuning.trials
         if self.kill and self.fits == self.half:
             children = psutil.Process().children()
-            next(child for child in children if "local_worker" in child.cmdline()[-1]).kill()
+            next(child for child in children if "--multiprocessing-fork" in child.cmdline()).kill()
 
 
 def timed(name, work, kill=False, **options):

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.solving import solve
 from recbench.models.factor.mf import MF
 from recbench.models.ssvd.smoothed import neighborhood
 from recbench.neighbors.rule import item_rule
@@ -25,7 +26,6 @@ from recbench.study.file.spec import Stop
 from recbench.study.planning.estimate import held_bytes
 from recbench.study.planning.resources import room_for_blocks
 from recbench.study.planning.runs import plan_runs
-from recbench.study.training.solve import solve
 
 from .cases import (
     LASTFM,

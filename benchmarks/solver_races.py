@@ -24,6 +24,8 @@ from recbench.predictors.factor import FactorPredictor
 from recbench.solvers.als import ALS
 from recbench.solvers.problem import starting_factors
 from recbench.study.file.source import find_study
+from recbench.study.file.spec import Stop
+from recbench.study.training.trainer import SolverPlan, Trainer
 
 from .cases import (
     LASTFM,
@@ -149,7 +151,10 @@ def bayes_to_rmse(data="ml-100k", alike=False):
     with fresh_context(workers=1) as context:
 
         def ours(steps, start):
-            return BayesianMF(steps=steps, **start).fit(train, context)
+            model = BayesianMF(steps=steps, **start)
+            return (
+                Trainer(model, train, context).fit(SolverPlan(stop=Stop(max_steps=steps))).predictor
+            )
 
         def theirs(steps, start):
             return peer(steps=steps, **start).fit_library(train, context, kept=1)

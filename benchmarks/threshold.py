@@ -1,10 +1,10 @@
 """What `min_similarity` saves in blocks, disk and time, and what it costs in accuracy."""
 
+from benchmarks.solving import solve
 from recbench.models.ssvd.residual import ResidualSSVD
 from recbench.models.ssvd.ssvd import SSVD
 from recbench.solvers.als import ALS
 from recbench.study.file.spec import Stop
-from recbench.study.training.solve import solve
 
 from .cases import LASTFM, SMALL, fresh_context, scores, split, timed
 

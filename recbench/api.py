@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from recbench.common.errors import InputError, unknown_name
+from recbench.common.errors import InputError, RunError, unknown_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,9 +68,10 @@ def run(
     from recbench.study.file.source import JointStudy, open_study
     from recbench.study.listener import Listener
     from recbench.study.planning.resources import Resources
-    from recbench.study.running import joint_run
+    from recbench.study.planning.study_plan import plan_study
+    from recbench.study.running.joint import joint_fits_to_come, run_joint
     from recbench.study.running.meter import MemoryMeter, release_memory
-    from recbench.study.running.runner import run_study
+    from recbench.study.running.runner import fits_to_come, run_study
 
     listener = listener or Listener()
     resources = Resources.of(data, cache, memory, workers, scheduler, cache_limit, jobs=jobs)
@@ -81,18 +82,16 @@ def run(
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
         if isinstance(found, JointStudy):
             listener.working("checking every data set")
-            hearer = listener if dry_run else Listener()  # a run says it all again
-            fits = joint_run.joint_fits_to_come(found, resources, labels, folder, fresh, hearer)
+            told = listener if dry_run else Listener()  # a run says it all again
+            fits = joint_fits_to_come(found, resources, labels, folder, fresh, told)
             if dry_run:
                 return fits
             output = stack.enter_context(Output(folder))
-            runs = joint_run.run_joint(
-                found, resources, labels, output, fresh, listener, report_paths
-            )
+            runs = run_joint(found, resources, labels, output, fresh, listener, report_paths)
         else:
-            planned = joint_run.checked_plan(found, resources, labels, listener)
+            planned = plan_study(found, resources, labels, listener)
             if dry_run:
-                return joint_run.fits_to_come(planned, folder, fresh, listener)
+                return fits_to_come(planned, folder, fresh, listener)
             output = stack.enter_context(Output(folder))
             output.check_free(report_paths(folder, "report" in found.spec.model_fields_set))
             runs = runs_frame(run_study(planned, output, fresh, meter, listener))
@@ -222,9 +221,9 @@ def matrices(
     from recbench.study.listener import Listener
     from recbench.study.planning.resources import Resources
     from recbench.study.planning.study_plan import check_pending, plan_study
-    from recbench.study.running.agenda import chosen_params
-    from recbench.study.running.worker import open_worker
-    from recbench.study.training.fitting import input_of
+    from recbench.study.running.tuner import Tuner
+    from recbench.study.running.worker import Worker
+    from recbench.study.training.trainer import input_of
 
     resources, listener = Resources.of(data, cache, memory, workers, scheduler), Listener()
     planned = plan_study(find_study(study, dataset), resources, (), listener)
@@ -240,9 +239,13 @@ def matrices(
         fits = [fit for fit in fits if wanted in (None, name_of(fit))]
     fit = fits[0]
     check_pending(planned, [fit], listener)
-    with open_worker(resources, planned.memory_plan) as worker:
-        run, task = fit.plan, planned.task([fit])
-        only_solving = {*run.space, *run.inherited} <= set(run.model.cheap_parameters)
-        model = run.with_params({} if only_solving else chosen_params(planned, fit, worker))
+    with resources.workspace(planned.memory_plan) as workspace, Worker(workspace) as worker:
+        run, task = fit.plan, planned.task(fit.plan, fit.split)
+        model = run.model
+        if not {*run.space, *run.inherited} <= set(model.cheap_parameters):  # stores may differ
+            if (choice := Tuner(planned).choice(task, worker)).failure:
+                raise RunError(f"run {run.label!r}: {choice.failure}")
+            model = run.with_params(choice.params)
+            worker.release()
         assert isinstance(model, SmoothedModel)
-        return matrices_of(model, input_of(model, task.train), worker.validation(task).context)
+        return matrices_of(model, input_of(model, task.train), worker.context(task, task.seed))

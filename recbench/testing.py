@@ -6,6 +6,7 @@ Each check raises `AssertionError` with the promise that was broken.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import methodcaller
+from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
@@ -17,7 +18,8 @@ from recbench.blocks.cache import Cache
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
-from recbench.data.dataset import Rows, Side, Tags
+from recbench.data.dataset import Dataset, Rows, Side, Split, Tags
+from recbench.data.splits.kinds import NoSplit
 from recbench.data.training import Training
 from recbench.evaluation.metrics import ErrorMetric
 from recbench.evaluation.ranking import top_k
@@ -29,17 +31,37 @@ from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable, pack, unpack
 from recbench.saved.predictor_classes import predictor_class
+from recbench.serving.model import FittedModel
 from recbench.serving.storage import SAVED_TYPES
-from recbench.study.file.spec import Stop
+from recbench.study.file.spec import Stop, StudySpec
+from recbench.study.planning.keys import Fit
 from recbench.study.planning.run_plan import accepts
-from recbench.study.training.fitting import Fitter, SolverPlan
+from recbench.study.planning.runs import plan_runs
+from recbench.study.planning.task import Task
+from recbench.study.running.fit import run_fit
+from recbench.study.running.worker import Worker
+from recbench.study.training.loop import run_steps
+from recbench.study.training.solver_steps import SolverSteps
+from recbench.study.training.trainer import input_of
+from recbench.study.tuning.choice import Choice
 
 _USERS, _ITEMS, _TAGS = 9, 12, 4
+_STEPS = 15
 _MODEL_OF_KIND = {"sparse": "mf", "dense": "ssvd", "implicit": "mf-implicit", "pairwise": "mf-bpr"}
 
 
 def check_model(name: str, params: dict[str, Any] | None = None, solver: str | None = None) -> None:
-    """Fit a registered model to awkward data. `solver` replaces its default one, if it has any."""
+    """Fit a registered model to awkward data, and check its scores, its lists and its saving.
+
+    Parameters
+    ----------
+    name : str
+        The name under which the model is registered.
+    params : dict, optional
+        Its parameters.
+    solver : str, optional
+        Stands in place of its default solver, if it has one.
+    """
     cls = registry.models.get(name)
     params = params or {}
     ratings, signed = sample_training(1, 5), sample_training(-2, 2)
@@ -53,16 +75,16 @@ def check_model(name: str, params: dict[str, Any] | None = None, solver: str | N
     }
     for case, (train, changes) in cases.items():
         if all(accepts(cls, name, value) for name, value in changes.items()):
-            model = cls.parse(params | changes, name)
-            with _context(workers=1) as context:
-                _checked_scores(_fit(model, solver, train, context), f"{name}, with {case}")
+            with _worker(threads=1) as worker:
+                predictor = _fit(name, params | changes, solver, train, worker)
+                _checked_scores(predictor, f"{name}, with {case}")
 
     model, answers = cls.parse(params, name), []
-    for workers in (1, 3):
-        with _context(workers) as context:
-            predictor = _fit(model, solver, ratings, context)
+    for threads in (1, 3):
+        with _worker(threads) as worker:
+            predictor = _fit(name, params, solver, ratings, worker)
             answers.append(_checked_scores(predictor, name))
-            if type(model).__module__.startswith("recbench.") or model.folds_in:
+            if model.is_built_in or model.folds_in:
                 _check_folding_in(model, predictor, name)
     _require(
         np.allclose(answers[0], answers[1], rtol=1e-3, atol=1e-3),
@@ -71,29 +93,44 @@ def check_model(name: str, params: dict[str, Any] | None = None, solver: str | N
 
 
 def check_solver(name: str) -> None:
-    """Run a registered solver on each kind of problem that it claims to solve."""
+    """Run a registered solver on each kind of problem that it claims to solve.
+
+    Parameters
+    ----------
+    name : str
+        The name under which the solver is registered.
+    """
     solver = registry.solvers.get(name)()
     for kind in solver.solves:
         check_model(_MODEL_OF_KIND[kind], solver=name)
         model = registry.models.get(_MODEL_OF_KIND[kind])(rank=3)
-        with _context(workers=1) as context:
-            fitter = Fitter(model, sample_training(1, 5), context)
-            solution = fitter.fit(SolverPlan(name, solver, Stop(max_steps=100))).solution
-            assert fitter.prepared and solution
-            problem = fitter.prepared.problem
-            objective = problem.objective(*solution.factors)
+        with _worker(threads=1) as worker:
+            context = Context(7, worker.workspace.engine, worker.workspace)
+            prepared = model.prepare(input_of(model, sample_training(1, 5)), context)
+            stop, problem = Stop(max_steps=100), prepared.problem
+            steps = SolverSteps(
+                prepared, solver, stop, rank=3, seed=7, start_scale=model.start_scale
+            )
+            trained = run_steps(steps, stop)
+            objective = problem.objective(*steps.snapshot())
         _require(
-            abs(objective - solution.objective) <= 1e-5 * problem.energy,
+            abs(objective - trained.measures["objective"]) <= 1e-5 * problem.energy,
             f"{name}: the loss that it reports on a {kind} problem is not that of its factors",
         )
         _require(
-            objective < 0.9 * solution.trace[0]["objective"],
+            objective < 0.9 * trained.trace[0]["objective"],
             f"{name}: 100 steps must lower the objective of a {kind} problem",
         )
 
 
 def check_metric(name: str) -> None:
-    """Score perfect and wrong answers with a registered metric. Any finite scale will do."""
+    """Score perfect and wrong answers with a registered metric. Any finite scale will do.
+
+    Parameters
+    ----------
+    name : str
+        The name under which the metric is registered.
+    """
     metric, train = registry.metrics.get(name), sample_training(1, 5)
     truth = np.random.default_rng(1).uniform(1, 5, train.shape)
     users = np.flatnonzero(train.user_counts <= _ITEMS - 5).astype(np.int32)
@@ -137,25 +174,33 @@ def sample_training(low: int, high: int, side_data: bool = True, seed: int = 0) 
 
 
 @contextmanager
-def _context(workers: int) -> Iterator[Context]:
-    plan = MemoryPlan(2**30, workers, fixed_block=5)
+def _worker(threads: int) -> Iterator[Worker]:
+    plan = MemoryPlan(2**30, threads, fixed_block=5)
     with (
         TemporaryDirectory() as folder,
-        Engine(workers) as engine,
+        Engine(threads) as engine,
         Workspace(engine, Cache(folder), plan) as workspace,
+        Worker(workspace) as worker,
     ):
-        yield Context(seed=7, engine=engine, workspace=workspace)
+        yield worker
 
 
-def _fit(model: Model, solver: str | None, train: Training, context: Context) -> Predictor:
-    plan = SolverPlan()
-    if isinstance(model, FactorModel):
-        solver = solver or model.default_solver
-        plan = SolverPlan(solver, registry.solvers.get(solver)(), Stop(max_steps=15))
-    predictor = Fitter(model, train, context).fit(plan).predictor
-    if predictor is None:
-        raise AssertionError(f"{solver} diverged on {model!r}")
-    return predictor
+def _fit(
+    name: str, params: dict[str, Any], solver: str | None, train: Training, worker: Worker
+) -> Predictor:
+    """As a study would, on a split that holds nothing out."""
+    takes_solver = solver and issubclass(registry.models.get(name), FactorModel)
+    table = {"model": name, "params": params} | ({"solvers": solver} if takes_solver else {})
+    spec = StudySpec.parse({"stop": {"max_steps": _STEPS}, "runs": [table]}, name)
+    (run,) = plan_runs(spec, Path.cwd())
+    dataset = Dataset("sample", train.rows, train.users, train.items)
+    rows = np.arange(len(train.rows), dtype=np.int32)
+    split = Split(train.split, rows, rows[:0])
+    task = Task(run, split, dataset, NoSplit(), spec.evaluate, 0, "", worker.workspace.plan)
+    fitted = run_fit(task, Fit(name, "", run, run.solvers[0], split), Choice(), worker).model
+    if not isinstance(fitted, FittedModel):
+        raise AssertionError(f"{solver or name} diverged on {run.model!r}")
+    return fitted.predictor
 
 
 def _checked_scores(predictor: Predictor, what: str) -> np.ndarray:

@@ -64,7 +64,7 @@ def run(
     from recbench import api
     from recbench.cli.progress import progress_display
 
-    _import_for_good("recbench.study.running.joint_run")
+    _import_for_good("recbench.study.running.joint")
     with progress_display() as listener:
         runs = api.run(
             study, out=out, data=data, cache=cache, memory=memory, workers=workers,

@@ -103,16 +103,16 @@ class SideDataWatch:
 
     def __init__(self, train: Training, context: "Context") -> None:
         # Trials share work, so one may build on side data that an earlier one read.
-        self._read: set[str] = context.shared("side data read", None, set)
+        self.read: set[str] = context.shared("side data read", None, set)
         self._users = users = train.users
         watched = _WatchedSide(*(getattr(users, field.name) for field in fields(users)))
-        vars(watched)["_read"] = self._read
+        vars(watched)["_read"] = self.read
         self.train = replace(train, users=watched)
 
     def mark(self, predictor: Predictor) -> Predictor:
         """Set its `knows_cold_users` from what was read, unless the model has set it."""
         if getattr(predictor, "knows_cold_users", None) is None:
-            vars(predictor)["knows_cold_users"] = _have(self._users, self._read)
+            vars(predictor)["knows_cold_users"] = _have(self._users, self.read)
         return predictor
 
 

@@ -28,7 +28,20 @@ class Search:
 
 @dataclass(frozen=True)
 class Context:
-    """What the runner lends to a fit."""
+    """What a fit is given besides its data.
+
+    Attributes
+    ----------
+    seed : int
+        The seed for all that the fit draws. The global generators are seeded with it too.
+    workspace : Workspace
+        Builds and caches stores, within the memory budget.
+    progress : callable
+        Takes a few words on what a long fit is doing, and shows them.
+    state : dict
+        For `iterate`. What it keeps here is saved in checkpoints, and is here again when an
+        interrupted fit goes on.
+    """
 
     seed: int = 0
     engine: Engine = field(default_factory=Engine)
@@ -37,6 +50,14 @@ class Context:
     progress: Callable[[str], None] = lambda text: None  # shows what a long fit is doing
     # What `iterate` needs to go on after its last step. It is filled from a checkpoint on resuming.
     state: dict[str, Any] = field(default_factory=dict)
+
+    logged: dict[str, float] = field(default_factory=dict)
+
+    def log(self, **values: float) -> None:
+        """Put numbers, such as `loss=0.3`, into this step's row of `trace.csv`."""
+        if taken := values.keys() & {"step", "seconds", "validation"}:
+            raise ValueError(f"the trace has a column {taken.pop()!r} of its own; use another name")
+        self.logged.update({name: float(value) for name, value in values.items()})
 
     @property
     def workers(self) -> int:
@@ -70,7 +91,10 @@ class Needs:
 
 
 class Model(Parameters):
-    """A model with no solver. Its fields are its parameters."""
+    """A recommender. Its fields are its parameters, which a study can set and tune.
+
+    A subclass implements `fit`, or `iterate` if it learns step by step.
+    """
 
     predicts_ratings: ClassVar[bool] = True
     """False for a model whose scores only rank."""
@@ -87,6 +111,9 @@ class Model(Parameters):
     file_fields: ClassVar[tuple[str, ...]] = ()
     """Parameters that name files, which a study gives relative to itself."""
 
+    default_stop: ClassVar[dict[str, Any]] = {}
+    """Keys of `[stop]` that hold for this model unless the study or the run sets them."""
+
     tunable: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {}
     """What `tune = true` searches: lists and ranges, written as in a study's `tune`."""
@@ -94,14 +121,46 @@ class Model(Parameters):
     """Those that change no store and no shared work. A grid varies them fastest, the last most."""
 
     def fit(self, train: Training, context: Context) -> Predictor:
+        """Learn from the training rows.
+
+        Parameters
+        ----------
+        train : Training
+            The training rows and the side data.
+        context : Context
+            The seed, the threads and the cache.
+
+        Returns
+        -------
+        Predictor
+            Scores items for users.
+        """
         raise NotImplementedError
 
     def iterate(self, train: Training, context: Context) -> Iterator[Callable[[], Predictor]]:
-        """For a model that improves step by step with no solver, so that it can stop early.
+        """Learn step by step. The training loop keeps the time, and stops it.
 
-        After each step, it yields a function that gives the predictor so far.
+        Parameters
+        ----------
+        train : Training
+            The training rows and the side data.
+        context : Context
+            As for `fit`, with `log` for the loss and `state` for checkpoints.
+
+        Yields
+        ------
+        callable
+            After each step, a function that returns the predictor so far.
         """
         raise NotImplementedError
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("recbench.")
+
+    def has(self, method: str) -> bool:
+        """Whether the model implements this method of `Model`."""
+        return getattr(type(self), method) is not getattr(Model, method)
 
     def fit_trial(self, train: Training, context: Context) -> Predictor | None:
         """A tuning trial's predictor by a short cut, or None to be fitted in the usual way."""
@@ -125,7 +184,7 @@ class Model(Parameters):
         """Unless they say otherwise, built-in models do if they only rank. A plug-in is tried."""
         if self.folds_in is not None:
             return self.folds_in and self.can_rank()
-        return not (self.predicts_ratings and type(self).__module__.startswith("recbench."))
+        return not (self.predicts_ratings and self.is_built_in)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         """An estimate, by which a fit that cannot finish is refused before it starts."""

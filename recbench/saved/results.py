@@ -81,7 +81,7 @@ class Results:
         return runs_frame(self.fits)
 
 
-class PlannedFit(BaseModel):
+class ManifestEntry(BaseModel):
     """What a manifest says of a fit: which one it must be, and how to show it if it is not."""
 
     run: str
@@ -110,7 +110,7 @@ def load_results(path: str | Path) -> Results:
     path = Path(path)
     manifest, content = read_manifest(path)
     if "planned" in content:
-        planned = [PlannedFit.model_validate(fit) for fit in content["planned"]]
+        planned = [ManifestEntry.model_validate(fit) for fit in content["planned"]]
         found = [_folder_of(path, fit, fit.run in content["keys"]) for fit in planned]
         records = [
             folder.record if folder else fit.record("missing")
@@ -125,7 +125,7 @@ def load_results(path: str | Path) -> Results:
     return results
 
 
-def _folder_of(path: Path, fit: PlannedFit, was_saved: bool) -> FitFolder | None:
+def _folder_of(path: Path, fit: ManifestEntry, was_saved: bool) -> FitFolder | None:
     """None unless it holds this very fit. One that has been lost or damaged since is an error."""
     try:
         folder = FitFolder(path / "runs" / fit.run)
@@ -170,7 +170,7 @@ def write_index(
     output: Output,
     manifest: Manifest,
     fits: Sequence[FitRecord],
-    planned: Sequence[PlannedFit] | None = None,
+    planned: Sequence[ManifestEntry] | None = None,
 ) -> None:
     """Write manifest.json and runs.csv, both or neither. `fits` are those of `planned` so far."""
     keys = {fit.run: fit.key for fit in fits}

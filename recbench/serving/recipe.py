@@ -21,14 +21,7 @@ class Recipe:
     memory_plan: tuple[int, int, int, int | None]  # the same plan finds the same cached stores
 
     @classmethod
-    def of(cls, model: Any, solver: Any, steps: int | None, train: Training, plan: Any) -> Self:
-        """From a `Model`, its `SolverPlan` and the `MemoryPlan`."""
-        return cls(
-            model.model_dump_json(),
-            solver.name.partition("#")[0],
-            solver.solver.model_dump_json() if solver.solver else "{}",
-            steps,
-            (type(model).__module__, type(solver.solver).__module__),
-            train,
-            astuple(plan),
-        )
+    def of(cls, model: Any, train: Training, plan: Any) -> Self:
+        """From a closed-form `Model` and the `MemoryPlan`. Only earlier releases name a solver."""
+        modules = type(model).__module__, ""
+        return cls(model.model_dump_json(), "", "{}", None, modules, train, astuple(plan))

@@ -79,13 +79,14 @@ def _refit(
     from recbench.study.listener import Listener
     from recbench.study.planning.estimate import check_refit
     from recbench.study.planning.resources import Resources
-    from recbench.study.training.fitting import Fitter, SolverPlan, stop_after
+    from recbench.study.training.trainer import SolverPlan, Trainer
 
     model = _built(registry.models, saved.name, recipe.params, recipe.modules[0])
-    plan = SolverPlan()
+    # Release 0.2.0 also kept a recipe for models that are fitted by steps.
+    plan = SolverPlan(stop=Stop(max_steps=recipe.steps, tolerance=0) if recipe.steps else Stop())
     if recipe.solver:
         solver = _built(registry.solvers, recipe.solver, recipe.solver_params, recipe.modules[1])
-        plan = SolverPlan(recipe.solver, solver, Stop(max_steps=recipe.steps or 1, tolerance=0))
+        plan = SolverPlan(recipe.solver, solver, plan.stop)
     resources, sizes = Resources.of(cache=cache, memory=memory), MemoryPlan(*recipe.memory_plan)
     if memory is not None or resources.memory < sizes.budget:
         sizes = replace(sizes, budget=resources.memory, workers=resources.workers)
@@ -98,8 +99,7 @@ def _refit(
         sizes
     ) as space:
         context = Context(saved.seed, space.engine, space, progress=listener.working)
-        watch = stop_after(recipe.steps) if recipe.steps else None
-        predictor = Fitter(model, recipe.train, context).fit(plan, watch).predictor
+        predictor = Trainer(model, recipe.train, context).fit(plan).predictor
     if predictor is None:
         raise RunError(f"{saved.name} diverged when it was fitted again")
     return predictor

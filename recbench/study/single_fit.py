@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,20 +15,15 @@ from recbench.common.errors import InputError, RunError, unknown_name
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.spec import DataSpec
 from recbench.models.model import Model
-from recbench.saved.arrays import NotSavable, packed_bytes
-from recbench.serving import recipe
 from recbench.serving.model import FittedModel
 from recbench.study.file.source import find_study
 from recbench.study.given_ids import given_ids
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
-from recbench.study.planning.study_plan import check_pending, plan_study
-from recbench.study.planning.task import Task
-from recbench.study.running.meter import MemoryMeter
+from recbench.study.planning.study_plan import StudyPlan, check_pending, plan_study
+from recbench.study.running.fit import run_fit
+from recbench.study.running.tuner import Tuner
 from recbench.study.running.worker import Worker
-from recbench.study.training.fitting import Fitter, predicts_ratings, stop_after
-from recbench.study.training.validation import Validation
-from recbench.study.tuning.choice import choose, choose_steps
 
 
 def fit(
@@ -78,44 +73,35 @@ def fit(
             study = find_study({"data": _table(data), "split": split, "seed": seed, "runs": [run]})
             planned = plan_study(study, resources, (), listener)
             check_pending(planned, planned.fits, listener)
-        task = planned.task(planned.fits)
-        with resources.workspace(planned.memory_plan) as workspace:
-            fitted = _fitted(task, Worker(workspace, MemoryMeter(), listener).validation(task))
+        with (
+            resources.workspace(planned.memory_plan) as workspace,
+            Worker(workspace, listener=listener) as worker,
+        ):
+            fitted = _fitted(planned, worker)
     for catalog in (fitted.users, fitted.items):
         catalog.given = given_ids(study.spec.data.ratings, catalog.kind, catalog.ids)
     return fitted
 
 
-def _fitted(task: Task, validation: Validation) -> FittedModel:
-    run, solver, dataset = task.run, task.fits[0].solver, task.dataset
-    if (choice := choose(run, validation)).failure:
+def _fitted(planned: StudyPlan, worker: Worker) -> FittedModel:
+    (only,) = planned.fits
+    run, task = only.plan, planned.task(only.plan, only.split)
+    if (choice := Tuner(planned).choice(task, worker)).failure:
         raise RunError(f"{run.model_name}: {choice.failure}")
-    model = run.with_params(choice.params) if choice.params else run.model
-    steps = choose_steps(run, solver, choice, validation)
-    fitter = Fitter(model, task.train, validation.context)
-    result = fitter.fit(solver, stop_after(steps) if steps else None)
-    if (predictor := result.predictor) is None:
+    result = run_fit(task, only, choice, worker)
+    fitted, record = result.model, result.record
+    if not isinstance(fitted, FittedModel):
         raise RunError(
-            f"{run.model_name} diverged under {solver.name}; lower the solver's `learning_rate`, "
-            "or choose another solver"
+            f"{run.model_name} diverged under {only.solver.name}; lower the solver's "
+            "`learning_rate`, or choose another solver"
+            if only.solver.name
+            else f"{run.model_name} diverged at step {record.steps}"
         )
-    fitted = FittedModel.of(
-        run.model_name, predictor, task.train, model.similarity_rules(fitter.train)[1],
-        can_rate=predicts_ratings(model, dataset.implicit), clip=task.evaluate.clip,
-        transform=dataset.transform, seed=task.seed,
-    )  # fmt: skip
-    fitted.params, fitted.trials = model.model_dump() | fitter.automatic_params(), choice.trials
-    fitted.plan = task.memory_plan
-    ending = [f"{result.status} after {result.steps} steps"] if result.steps else []
-    fitted.notes = [*dataset.notes, *choice.notes, *ending, *predictor.notes]
-    # A refit finds the model by its name, and cannot repeat a pass that was cut short.
-    is_partial = result.solution and result.solution.partial_pass
-    if _name_of(type(model)) and not is_partial:
-        with suppress(NotSavable):
-            if packed_bytes(predictor) > recipe.MOST_SAVED_BYTES:
-                fitted.recipe = recipe.Recipe.of(
-                    model, solver, result.steps, fitter.train, fitted.plan
-                )
+    fitted.params, fitted.trials, fitted.plan = record.params, choice.trials, task.memory_plan
+    ending = [f"{record.status} after {record.steps} steps"] if record.steps else []
+    fitted.notes = [*task.dataset.notes, *ending, *record.notes]
+    if not _name_of(type(run.model)):  # a refit finds the model by its name
+        fitted.recipe = None
     return fitted
 
 

@@ -25,6 +25,11 @@ from tests.solvers.test_resuming import saved
 from tests.support import generators
 
 
+def last(model, train):
+    *_, predictor = model.iterate(train, Context())
+    return predictor()
+
+
 @pytest.mark.parametrize(("own", "others"), [(1, [1] * 5), (2.5, [0.2, 1, 3, 0.5, 2])])
 def test_draws_have_the_posteriors_mean_and_covariance(monkeypatch, own, others):
     generator, copies, noise = np.random.default_rng(0), 40_000, 0.7
@@ -130,7 +135,7 @@ def test_each_iterate_is_the_mean_of_the_samples_so_far(ordinal):
     train, users = sample_training(1, 5), np.arange(9)
     iterates = list(BayesianMF(rank=3, steps=4, ordinal=ordinal).iterate(train, Context()))
     for steps, predictor in enumerate(iterates, 1):
-        alone = BayesianMF(rank=3, steps=steps, ordinal=ordinal).fit(train, Context())
+        alone = last(BayesianMF(rank=3, steps=steps, ordinal=ordinal), train)
         np.testing.assert_allclose(predictor().score_users(users), alone.score_users(users))
     assert len(iterates) == 4
 
@@ -146,7 +151,7 @@ def training(values, seen, links=None):
 def error_ratio(train, truth, cells, **option):
     """The distance from the planted means with an option, over that without it."""
     settings = {"rank": 1, "steps": 60, "interactions": False, "start_offset_scale": 0.5}
-    fits = (BayesianMF(**settings, **more).fit(train, Context()) for more in (option, {}))
+    fits = (last(BayesianMF(**settings, **more), train) for more in (option, {}))
     on, off = (np.linalg.norm(fit.predict(*cells.nonzero()) - truth[cells]) for fit in fits)
     return on / off
 
@@ -239,7 +244,7 @@ def test_every_option_together_keeps_the_contract():
 @pytest.mark.parametrize("shape", [(1, 1), (4, 3)])
 def test_equal_ratings_are_predicted_exactly(shape):
     train = training(np.full(shape, 3.0), np.ones(shape, bool))
-    predictor = BayesianMF(rank=2, steps=100, **EVERY_OPTION).fit(train, Context())
+    predictor = last(BayesianMF(rank=2, steps=100, **EVERY_OPTION), train)
     np.testing.assert_array_equal(predictor.score_users(np.arange(shape[0])), 3)
 
 

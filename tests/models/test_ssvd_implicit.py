@@ -19,7 +19,7 @@ from recbench.models.ssvd.implicit import ImplicitSSVD
 from recbench.solvers import sparse_product
 from recbench.solvers.svd import SVD
 from recbench.study.file.spec import Stop
-from recbench.study.training.fitting import Fitter, SolverPlan
+from recbench.study.training.trainer import SolverPlan, Trainer
 from recbench.testing import sample_training
 from tests.neighbors.plain import plain_top
 from tests.support import generators
@@ -44,7 +44,7 @@ def training(values, users=(), items=()):
 
 def fitted(model, train):
     plan = SolverPlan("svd", SVD(), Stop(tolerance=1e-7))
-    return Fitter(model, train, Context()).fit(plan).predictor
+    return Trainer(model, train, Context()).fit(plan).predictor
 
 
 @st.composite

@@ -26,7 +26,7 @@ from recbench.neighbors.similarity import build_similarity
 from recbench.solvers.als import ALS
 from recbench.study.file.source import find_study
 from recbench.study.file.spec import Stop
-from recbench.study.training.fitting import Fitter, SolverPlan
+from recbench.study.training.trainer import SolverPlan, Trainer
 from tests.neighbors.plain import plain_largest
 from tests.support import generators, in_id_order, plain_completed, rules, workspace
 
@@ -91,7 +91,7 @@ def train():
 
 def scores_of(model, train):
     with workspace(128) as space:
-        fitter = Fitter(model, train, Context(0, space.engine, space))
+        fitter = Trainer(model, train, Context(0, space.engine, space))
         plan = SolverPlan("als", ALS(), Stop(max_steps=12, tolerance=0))
         return fitter.fit(plan).predictor.score_users(np.arange(train.shape[0]))
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from benchmarks.solving import solve
 from recbench.blocks.engine import Engine
 from recbench.solvers import pairwise
 from recbench.solvers.loop import Loop
@@ -16,7 +17,6 @@ from recbench.solvers.problem import starting_factors
 from recbench.solvers.sgd import SGD
 from recbench.solvers.solver import Solver
 from recbench.study.file.spec import Stop
-from recbench.study.training.solve import solve
 from tests.support import generators
 
 shapes = st.tuples(st.integers(1, 8), st.integers(1, 12))

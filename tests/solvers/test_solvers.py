@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from benchmarks.solving import solve
 from recbench.blocks.engine import Engine
 from recbench.common.simd import padded
 from recbench.solvers.als import ALS
@@ -24,7 +25,6 @@ from recbench.solvers.spectrum import top_singular_value, top_stored_singular_va
 from recbench.solvers.svd import SVD
 from recbench.solvers.vectorized import Vectorized
 from recbench.study.file.spec import Stop
-from recbench.study.training.solve import solve
 from tests.support import generators, store_of, workspace
 
 kinds = st.sampled_from(["sparse", "dense", "implicit"])

@@ -13,13 +13,13 @@ import pytest
 from scipy import sparse
 
 import recbench
+from benchmarks.solving import solve
 from recbench.blocks.cache import Cache
 from recbench.common.errors import RunError
 from recbench.solvers.dense import DenseProblem
 from recbench.solvers.loop import Loop
 from recbench.study.file.spec import Stop
 from recbench.study.listener import Listener
-from recbench.study.training.solve import solve
 from tests.local_s3 import free_port, local_s3
 from tests.support import store_of, workspace
 

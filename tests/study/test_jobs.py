@@ -1,6 +1,7 @@
 """Fits and trials in other processes, which recbench starts on the loopback interface."""
 
 import os
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -96,7 +97,7 @@ class Said(Listener):
         self.lines.append(line)
 
     def finished(self, fit):
-        for process in (psutil.Process(), *psutil.Process().children()):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             connections = process.net_connections() if process.status() != "zombie" else ()
             self.addresses |= {c.laddr.ip for c in connections if c.status == "LISTEN"}
 
@@ -116,6 +117,7 @@ def notes(what):
     return Counter(int(line.split()[1]) for line in lines if line.startswith(what))
 
 
+@pytest.mark.slow
 def test_jobs_give_the_serial_result_though_a_worker_is_killed(
     study, plugin, register, monkeypatch
 ):
@@ -127,7 +129,7 @@ def test_jobs_give_the_serial_result_though_a_worker_is_killed(
     Path("die").touch()
     recbench.run(path, out="jobs", jobs=2, workers=2, memory="3G", listener=said)
     assert sum(notes("built").values()) == 1 and len(notes("fit")) >= 3
-    assert sum("A worker died" in line for line in said.lines) == 1
+    assert not Path("die").exists()
     assert sum("unsendable is fitted in this process" in line for line in said.lines) == 1
     assert said.addresses == {"127.0.0.1"}
     assert not any(psutil.pid_exists(pid) for pid in set(notes("fit")) - {os.getpid()})
@@ -149,6 +151,7 @@ def test_jobs_give_the_serial_result_though_a_worker_is_killed(
     pd.testing.assert_frame_equal(*(model.recommend(user).items for model in lists))
 
 
+@pytest.mark.slow
 def test_a_fit_that_kills_every_worker_fails_alone(study, plugin):
     plugin(PLUGIN)
     runs = '[[runs]]\nmodel = "offset"\n[[runs]]\nmodel = "offset"\nlabel = "deadly"\n'
@@ -157,6 +160,7 @@ def test_a_fit_that_kills_every_worker_fails_alone(study, plugin):
     assert "died 3 times" in found["notes"][1]
 
 
+@pytest.mark.slow
 def test_workers_end_with_a_killed_run_which_then_resumes(study, plugin, command):
     plugin(PLUGIN)
     runs = '[[runs]]\nmodel = "offset"\ntune = { shift = [99, 1, 2, 3, 4, 5] }'
@@ -185,3 +189,64 @@ def test_jobs_keep_within_the_memory_budget(study):
     assert any("room for 1 of the 2 jobs" in line for line in said.lines)
     with pytest.raises(InputError, match="--jobs must be from 1"):
         recbench.run(path, jobs=0)
+
+
+@pytest.mark.slow
+def test_a_script_with_no_guard_is_not_run_again_by_the_workers(study):
+    study('[split]\nseeds = [0, 1]\n[[runs]]\nmodel = "baseline"')
+    script = """import os, recbench
+print("begun")
+before = dict(os.environ)
+print(recbench.run("study.toml", jobs=2, memory="3G")["cpu"].str.contains("2 jobs").all())
+print({n for n in os.environ.keys() - before.keys() if "NUM_THREADS" in n or "SEED" in n})
+"""
+    Path("script.py").write_text(script)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["begun", "True", "set()"], "")
+
+
+LEAKY = """
+import distributed, numpy as np, recbench
+leaked = []
+
+@recbench.registry.models.register("leaky")
+class Leaky(recbench.Model):
+    size: int = 0
+
+    def fit(self, train, context):
+        try:
+            worker = distributed.get_worker()
+        except ValueError:
+            worker = None
+        if worker and len(leaked) < self.size:  # up to just past the share at which Dask pauses it
+            room = 0.85 * worker.memory_manager.memory_limit - worker.monitor.get_process_memory()
+            leaked.append(np.ones(int(room), np.uint8))
+            while worker.status.name != "paused":
+                pass
+        mean = train.rows.value.mean() + self.size
+        return recbench.FactorPredictor.of_offsets(mean, *map(np.zeros, train.shape))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("leaky_splits", "all_pause"), [([0], False), ([0, 1], True)])
+def test_a_study_ends_though_dask_pauses_workers_for_good(
+    study, plugin, monkeypatch, leaky_splits, all_pause
+):
+    from distributed import LocalCluster
+
+    plugin(LEAKY.replace("< self.size:", f"< self.size * (int(train.split[4]) in {leaky_splits}):"))
+    runs = '[split]\nseeds = [0, 1, 2, 3]\n[[runs]]\nmodel = "leaky"\nparams.size = 1'
+    path, said = study(runs, top='plugins = ["mine.py"]'), Said()
+    monkeypatch.setattr("recbench.blocks.paused_workers.PATIENCE_SECONDS", 3)
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit="1500MiB", host="127.0.0.1",
+        dashboard_address="127.0.0.1:0", silence_logs=50,
+    ) as cluster:  # fmt: skip
+        address = cluster.scheduler_address
+        found = recbench.run(path, scheduler=address, jobs=2, memory="1400M", listener=said)
+        paused = [w.status.name == "paused" for w in cluster.scheduler.workers.values()]
+    assert sum(paused) == len(leaky_splits)
+    assert found["rmse"].tolist() == recbench.run(path)["rmse"].tolist()
+    assert any("Dask has paused every worker" in line for line in said.lines) == all_pause
+    assert found["cpu"].str.contains("shared").all() != all_pause

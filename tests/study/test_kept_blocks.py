@@ -19,7 +19,7 @@ from recbench.study.file.source import find_study
 from recbench.study.planning.estimate import check_memory
 from recbench.study.planning.resources import room_for_blocks
 from recbench.study.planning.runs import plan_runs
-from recbench.study.training.fitting import Fitter, SolverPlan
+from recbench.study.training.trainer import SolverPlan, Trainer
 from tests.support import workspace
 
 STUDY = {
@@ -46,7 +46,7 @@ def test_a_fit_with_room_reads_no_file_and_leaves_nothing_behind(train):
     def fit(room):
         with workspace(128) as space, patch.object(chunks, "decode", wraps=chunks.decode) as load:
             space.room.limit = room
-            fitter = Fitter(SSVD(), train, Context(0, space.engine, space))
+            fitter = Trainer(SSVD(), train, Context(0, space.engine, space))
             predictor = fitter.fit(SolverPlan("als", ALS())).predictor
             assert space.room.used == fitter.prepared.problem.store.chunks.resident.bytes <= room
             del fitter

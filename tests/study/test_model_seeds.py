@@ -102,3 +102,25 @@ def test_with_one_split_the_spread_is_over_the_seeds(run):
 def test_bad_seeds_are_refused(run, seeds, message):
     with pytest.raises(InputError, match=f"model_seeds.*{message}"):
         run(seeds)
+
+
+ABLATED = (
+    RUNS + '[[runs]]\nmodel = "noisy"\nlabel = "calm"\nablation_of = "noisy"\nparams.scale = 0\n'
+)
+
+
+@pytest.mark.parametrize("runs", [ABLATED, RUNS + '[report]\nhighlight = "noisy"'])
+def test_a_study_that_makes_a_claim_gets_three_seeds_unless_it_has_three_splits(run, runs):
+    plain = run(None, splits=[0]).fits
+    noisy = [fit for fit in run(None, [0], runs).fits if fit.label == "noisy"]
+    assert [fit.run for fit in noisy] == ["noisy-seed0", "noisy-seed0-model1", "noisy-seed0-model2"]
+    assert noisy[0] == plain[1] and len({fit.scores["rmse"] for fit in noisy}) == 3
+    assert not any(fit.model_seed for fit in run(None, [0, 1, 2], runs).fits)
+    assert {fit.model_seed for fit in run([5], [0], runs).fits} == {None, 5}
+
+
+def test_a_model_whose_second_fit_equals_its_first_needs_no_third(run):
+    results = run(None, [0], ABLATED)
+    assert [fit.model_seed for fit in results.planned if fit.label == "calm"] == [None, 1]
+    assert results.planned == results.fits
+    assert run(None, [0], ABLATED).fits == results.fits and not Noisy.fits

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recbench
-from recbench import InputError, registry
+from recbench import registry
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -43,15 +43,7 @@ def test_one_changed_rating_refits_all(folder, study):
     plays = folder / "plays.tsv"
     plays.write_text(plays.read_text().rstrip() + "0\n")
     assert to_come(study(MEAN + MF)) == ["user-mean", "mf"]
-    with pytest.raises(InputError, match="other data"):
-        recbench.run(study(MEAN + MF), out="out", only="mf")
-
-
-def test_only_leaves_the_other_rows_alone(study):
-    first = recbench.run(study(MEAN + MF), out="out")
-    second = recbench.run(study(MEAN + MF.replace("2", "3") + SSVD), out="out", only="ssvd")
-    assert second["label"].tolist() == ["user-mean", "mf", "ssvd"]
-    assert second["objective"][1] == first["objective"][1]
+    assert recbench.run(study(MEAN + MF), out="out", only="mf")["label"].tolist() == ["mf"]
 
 
 def test_reused_stores_are_not_shown_as_free(study):
@@ -102,14 +94,6 @@ def test_a_plugin_from_an_entry_point(folder, study, command):
     assert set(scored["prediction"]) == {5}
 
 
-def test_only_does_not_mix_rows_that_were_scored_differently(study):
-    recbench.run(study("[evaluate]\nk = [5]\n" + MEAN + MF), out="out")
-    with pytest.raises(InputError, match=r"\[evaluate\]"):
-        recbench.run(
-            study("[evaluate]\nk = [5]\nmin_relevant = 99\n" + MEAN + MF), out="out", only="mf"
-        )
-
-
 @pytest.mark.parametrize(
     ("evaluate", "refitted"),
     [
@@ -154,7 +138,7 @@ def test_a_study_on_other_data_sets_the_earlier_one_aside(folder, study, change)
 def test_each_fit_keeps_the_versions_that_it_ran_with(study, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "recbench.study.running.final_fits.versions_in_use", lambda required: {"numpy": "1.0"}
+            "recbench.study.running.fit.versions_in_use", lambda required: {"numpy": "1.0"}
         )
         recbench.run(study(MEAN), out="out")
     recbench.run(study(MEAN + MF), out="out")

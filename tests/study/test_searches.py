@@ -68,12 +68,40 @@ def trials(results, number=0):
 def test_a_search_of_ranges_is_optunas_own_sequence(run, study):
     found = trials(run(RANGES + "tuning = { trials = 14 }"))
     planned = plan_study(find_study("study.toml"), Resources.of(), (), Listener())
-    sampler = optuna.samplers.TPESampler(seed=planned.task(planned.fits).seed, n_startup_trials=4)
-    plain = optuna.create_study(sampler=sampler)
+    seed = planned.task(planned.runs[0], planned.splits[0]).seed
+    plain = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=4))
+    plain.enqueue_trial({"x": 2.0, "n": 40})
     for row in found.itertuples():
         trial = plain.ask()
         assert (trial.suggest_int("n", 1, 100), trial.suggest_float("x", 0, 4)) == (row.n, row.x)
         plain.tell(trial, row.score)
+
+
+def test_one_seed_gives_the_same_trials_under_every_allowed_optuna(run):
+    assert trials(run(RANGES + "tuning = { trials = 12 }"))["n"].tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("tune", "first", "count"),
+    [
+        ("tune = true", {"x": 2, "n": 40}, 5),  # its own space holds neither default
+        ('tune = ["n"]', {"n": 40}, 3),
+        ("tune = { x = [0, 1, 2, 3], n = [20, 30, 40] }", {"x": 2, "n": 40}, 5),
+        ("tune = { x = { low = 0, high = 4 }, n = true }", {"x": 2, "n": 40}, 5),
+        ("tune = { n = { low = 10, high = 500, step = 10 } }", {"n": 40}, 5),
+    ],
+)
+def test_a_search_begins_with_the_defaults(run, monkeypatch, tune, first, count):
+    monkeypatch.setattr(Bowl, "search_space", {"x": {"low": 5, "high": 9}, "n": [80, 90]})
+    results = run(f"{BOWL}{tune}\ntuning = {{ trials = 5 }}")
+    found = trials(results)
+    assert found.iloc[0][[*first]].to_dict() == first and len(found) == count
+    assert results.fits[0].tuning.trials == count
+
+
+def test_a_default_that_the_study_rules_out_is_not_tried(run):
+    found = trials(run(BOWL + "tune = { x = { low = 3, high = 4 }, n = [10, 40] }"))
+    assert found["n"][0] == 40 and found["x"].between(3, 4).all()
 
 
 @pytest.mark.parametrize(
@@ -123,19 +151,19 @@ def test_no_trial_is_reused_under_other_settings(run, change):
 def test_tuning_once_searches_the_first_split_and_says_what_it_saw(run):
     ablation = BOWL + 'label = "less"\nablation_of = "bowl"\nparams = { flat = true }'
     results = run(f"[split]\nseeds = [3, 1]\n[tuning]\nonce = true\n{GRID}{ablation}")
-    assert [split for split, *_ in Bowl.fits] == ["seed3-inner1"] * 12 + ["seed3"] * 2 + [
+    assert [split for split, *_ in Bowl.fits] == ["seed3-inner1"] * 12 + ["seed3"] * 4 + [
         "seed1"
-    ] * 2
+    ] * 4
     assert all(fit.params["n"] == 30 for fit in results.fits)
     first, other = (results.table(f"bowl-seed{n}", "predictions")[["user", "item"]] for n in (3, 1))
     seen = len(other) - len(other.astype(str).merge(first.astype(str)))
-    assert [fit.tuning.test_rows_seen for fit in results.fits[:2]] == [0, seen]
+    assert [fit.tuning.test_rows_seen for fit in results.fits[:4:2]] == [0, seen]
     said = repeats(results.manifest, model_rows(results))
     assert f"seed3 alone and used on every split. That search saw {seen / len(other):.0%}" in said
     assert "optimistic" in tuning_table(results.manifest, results.fits).caption
 
     run(f"[split]\nseeds = [2, 1]\n[tuning]\nonce = true\n{GRID}{ablation}")
-    assert [split for split, *_ in Bowl.fits].count("seed1") == 2  # their choice rests on seed2
+    assert [split for split, *_ in Bowl.fits].count("seed1") == 4  # their choice rests on seed2
 
 
 def test_a_range_keeps_to_its_steps_and_a_small_one_is_tried_in_full(run):

@@ -98,14 +98,16 @@ def test_a_model_is_a_name_a_class_or_an_instance(ratings):
     assert registry.models.names() == names
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-def test_a_saved_model_gives_the_same_lists(ratings, tmp_path, monkeypatch, is_large):
+@pytest.mark.parametrize(("name", "is_large"), [("mf", False), ("mf", True), ("ease", True)])
+def test_a_saved_model_gives_the_same_lists(ratings, tmp_path, monkeypatch, name, is_large):
     if is_large:
         monkeypatch.setattr("recbench.serving.recipe.MOST_SAVED_BYTES", 100)
-    model = recbench.fit("mf", ratings, rank=2, reg=1, solver={"name": "als"}, seed=3)
+    more = {"rank": 2, "solver": {"name": "als"}} if name == "mf" else {}
+    model = recbench.fit(name, ratings, reg=1, seed=3, **more)
     model.save(tmp_path / "first")
     recbench.load_model(tmp_path / "first").save(tmp_path / "first")
-    assert isinstance(read_model(tmp_path / "first").predictor, Recipe) == is_large
+    is_rebuilt = isinstance(read_model(tmp_path / "first").predictor, Recipe)
+    assert is_rebuilt == (name == "ease")  # learnt weights are saved, however large
     loaded = recbench.load_model(tmp_path / "first")
     assert (loaded.params, loaded.notes) == (model.params, model.notes)
     pd.testing.assert_frame_equal(*(pd.concat(one.recommend_all()) for one in (loaded, model)))

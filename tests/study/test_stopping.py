@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import recbench
+from benchmarks.solving import solve
 from recbench.blocks.engine import Engine
 from recbench.solvers.als import ALS
 from recbench.solvers.loop import Loop
@@ -14,8 +15,6 @@ from recbench.solvers.solver import Progress, Solver
 from recbench.solvers.sparse import SparseProblem
 from recbench.solvers.vectorized import Vectorized
 from recbench.study.file.spec import Stop
-from recbench.study.training import solve as solving
-from recbench.study.training.solve import solve
 
 VALUES = np.random.default_rng(0).integers(1, 6, (60, 100)).astype(float)
 
@@ -67,7 +66,7 @@ def test_a_penalty_that_drives_the_factors_to_zero_converges():
 
 def test_a_time_limit_stops_a_pass_midway_and_scoring_is_off_the_clock(monkeypatch):
     ticks = count()
-    monkeypatch.setattr(solving, "perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("recbench.study.training.loop.perf_counter", lambda: next(ticks))
 
     def slow_scoring(user_factors, item_factors):
         return sum(next(ticks) for _ in range(100))
@@ -91,17 +90,6 @@ def test_small_but_growing_gains_are_not_convergence():
 
 def test_overflow_inside_a_solver_is_divergence():
     assert solve(problem(), ALS(), Stop(), rank=2, seed=0, start_scale=1e200).status == "diverged"
-
-
-def test_should_stop_sees_each_whole_step_and_ends_the_fit():
-    seen = []
-
-    def should_stop(solution):
-        seen.append(solution.steps)
-        return solution.steps == 3
-
-    solution = solve(problem(), Loop(), Stop(), rank=1, seed=0, should_stop=should_stop)
-    assert (solution.status, solution.steps, seen) == ("early-stop", 3, [1, 2, 3])
 
 
 class Stalls(Solver):

@@ -1,7 +1,3 @@
-import json
-import pickle
-import subprocess
-import sys
 from contextlib import suppress
 
 import numpy as np
@@ -14,7 +10,6 @@ from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
 from recbench.study.planning.study_plan import plan_study
-from recbench.study.running.worker import run_fit
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -39,23 +34,15 @@ class Bias(recbench.ErrorMetric):
     def per_row(self, value, prediction):
         return prediction - value
 """
-ELSEWHERE = """
-import json, pickle, sys
-from recbench.study.running.worker import run_fit
-tasks = pickle.load(sys.stdin.buffer)
-print(json.dumps([result.record.scores for task in tasks for result in run_fit(task)]))
-"""
 
 
 def planned(path, **options):
     return plan_study(find_study(path), Resources.of(**options), (), Listener())
 
 
-def tasks_of(plan):
-    return [plan.task(fits) for fits in plan.by_task(plan.fits)]
-
-
-def test_every_task_gives_the_same_result_in_a_fresh_process(folder, study, plugin, register):
+@pytest.mark.slow
+def test_every_model_gives_the_same_result_in_another_process(study, plugin, register):
+    pytest.importorskip("distributed")
     plugin(PLUGIN)
     cell = {"__name__": "__main__"}  # as in a notebook
     exec(PLUGIN.replace("@recbench", "# "), cell)
@@ -63,14 +50,12 @@ def test_every_task_gives_the_same_result_in_a_fresh_process(folder, study, plug
     runs = EVERY_MODEL.replace("[evaluate]", '[evaluate]\nmetrics = ["bias"]')
     runs += '[[runs]]\nmodel = "constant"\ntune = { value = [1, 5] }\n'
     path = study(runs + '[[runs]]\nmodel = "from-notebook"', top='plugins = ["mine.py"]')
-    here = [result.record.scores for task in tasks_of(planned(path)) for result in run_fit(task)]
-    pickled = pickle.dumps(tasks_of(planned(path, cache="theirs")))
-    for file in ("mine.py", "plays.tsv"):
-        (folder / file).unlink()
-    done = subprocess.run([sys.executable, "-c", ELSEWHERE], input=pickled, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    assert len(here) == len(OURS) + 2 and all("ndcg@5" in scores for scores in here)
-    assert json.loads(done.stdout) == here
+    recbench.run(path, out="here", workers=1, memory="3G")
+    recbench.run(path, out="there", workers=2, memory="3G", jobs=2, cache="theirs")
+    here, there = (recbench.load_results(out).fits for out in ("here", "there"))
+    assert len(here) == len(OURS) + 2 and all("ndcg@5" in fit.scores for fit in here)
+    assert all(fit.shared for fit in there)
+    assert [fit.scores for fit in there] == [fit.scores for fit in here]
 
 
 @pytest.mark.parametrize(

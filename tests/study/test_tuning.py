@@ -103,7 +103,7 @@ def test_an_ablation_takes_its_parents_values_and_changes_what_it_names(fitted):
     below = SHIFTED + 'label = "least"\nablation_of = "less"\n'
     fits = fitted(below + ABLATION + "params = { scale = 4 }\n" + PARENT)
     assert fits["less"][0].params == fits["least"][0].params == {"shift": 0.25, "scale": 4}
-    assert len(Shifted.fits) == 3 + 3  # the parent is tuned once
+    assert len(Shifted.fits) == 3 + 3 * 2  # the parent is tuned once, and each has two seeds
     assert fitted(PARENT + ABLATION)["less"][0].params == {"shift": 0.25, "scale": 2}
     assert fitted(PARENT + ABLATION + "params = { shift = 1 }")["less"][0].params["shift"] == 1
 
@@ -142,7 +142,8 @@ def test_trials_stop_early_too_and_each_solver_gets_its_own_step(fitted):
     als, vectorized = recbench.load_results("out").fits
     best_step = trials["best_step"][trials["score"].idxmin()]
     assert (als.tuning.metric, als.tuning.steps) == ("mae", best_step)
-    assert als.steps <= best_step != vectorized.steps and vectorized.status == "early-stop"
+    assert als.steps <= best_step != vectorized.steps
+    assert (vectorized.status, vectorized.steps) == ("max-steps", 40)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Bayesian matrix factorisation whose priors are informed by side data."""
 
-from collections import deque
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -53,6 +53,7 @@ class BayesianMF(Model):
     """The first penalty on the coefficients of each kind of side data."""
 
     needs_values: ClassVar[bool] = True
+    default_stop: ClassVar[dict[str, Any]] = {"max_steps": sys.maxsize}  # `steps` ends it
     search_space: ClassVar[dict[str, Any]] = {"rank": [8, 16, 32, 64]}
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
@@ -66,9 +67,6 @@ class BayesianMF(Model):
         working = 8 * (self.rank + 1) * rows + per_rating * len(train.rows)
         working += 300 * (sum(train.shape) + columns)  # rows are filled up to whole cache lines
         return Needs(held=factor_bytes(train, self.rank, copies=2), working=working)
-
-    def fit(self, train: Training, context: Context) -> Predictor:
-        return deque(self.iterate(train, replace(context, state={})), maxlen=1)[0]()
 
     def iterate(self, train: Training, context: Context) -> Iterator[Callable[[], Predictor]]:
         """The mean so far, after each sample that counts. The burn-in has no mean to judge."""

@@ -37,8 +37,6 @@ class FactorModel(Model):
     problem_kind: ClassVar[Kind] = "sparse"
     default_solver: ClassVar[str] = "als"
     """For a run that names none, and for every tuning trial."""
-    default_stop: ClassVar[dict[str, Any]] = {}
-    """Keys of `[stop]` that hold for this model unless the study or the run sets them."""
     cheap_parameters: ClassVar[tuple[str, ...]] = ("start_scale", "rank", "reg", "reg_ratio")
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:

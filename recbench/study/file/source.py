@@ -60,6 +60,7 @@ class Study:
                 data_dir=Path(data_dir) if data_dir else None,
                 folds=folds if isinstance(folds, list) else (),
                 overlap=getattr(self.split_kind, "overlap", "error"),
+                events=self.split_kind.by_time,
                 memory=memory,
                 workers=workers,
                 progress=progress,

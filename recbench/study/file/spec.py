@@ -14,7 +14,7 @@ from recbench.study.file.report_spec import ReportSpec
 
 
 class Stop(Parameters):
-    """When a solver is stopped."""
+    """When a fit by steps is stopped."""
 
     max_steps: int = Field(1000, ge=1)
     seconds: float | None = Field(None, gt=0, allow_inf_nan=False)
@@ -30,6 +30,12 @@ class Stop(Parameters):
     """Steps between two looks at that score."""
     patience: int = Field(5, ge=1)
     """Looks without a gain after which the search for the best step ends."""
+
+    @property
+    def limits(self) -> set[str]:
+        """The keys that are set and that hold for a model with no solver too."""
+        given = self.model_fields_set & {"max_steps", "seconds", "metric"}
+        return {key for key in given if getattr(self, key) is not None}
 
 
 class Tuning(Parameters):

@@ -15,7 +15,7 @@ from recbench.models.model import Model, Needs, factor_bytes
 from recbench.solvers.solver import Solver
 from recbench.study.file.spec import Tuning
 from recbench.study.planning.run_plan import RunPlan
-from recbench.study.training.fitting import SolverPlan, input_of
+from recbench.study.training.trainer import SolverPlan, input_of
 
 # Measured, with the copies that a split, a problem and its transpose, and scoring make.
 _BYTES_PER_RATING = 110
@@ -25,13 +25,17 @@ _BYTES_PER_HELD_OUT_RATING = 60
 _STREAMING_BYTES = 100 * MIB
 _BYTES_PER_SIDE_ROW = 40
 _BYTES_PER_ID = 200
+_SHORT_ID_BYTES = 100
+_COPIES_OF_LONG_IDS = 8  # measured, through loading, scoring and saving
+_BYTES_PER_EVENT, _BYTES_PER_STREAMED_EVENT = 100, 40  # where a split by time divides repeats
 
 _Fit = tuple[RunPlan, Model, Training]
 
 
 def held_bytes(dataset: Dataset) -> int:
     """What the data takes in memory while it is being fitted."""
-    return _BYTES_PER_RATING * len(dataset.rows) + _side_bytes(dataset)
+    events = _BYTES_PER_EVENT * _events(dataset)
+    return _BYTES_PER_RATING * len(dataset.rows) + events + _side_bytes(dataset)
 
 
 def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
@@ -41,7 +45,12 @@ def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
     ratings = max(_BYTES_PER_STREAMED_RATING * n, _BYTES_PER_HELD_OUT_RATING * held_out)
     if any(split.validation is not None or split.history is not None for split in splits):
         ratings += 16 * n  # the matrix of what is masked, and a copy while it is added up
-    return _STREAMING_BYTES + ratings + _side_bytes(dataset)
+    events = _BYTES_PER_STREAMED_EVENT * _events(dataset)
+    return _STREAMING_BYTES + ratings + events + _side_bytes(dataset)
+
+
+def _events(dataset: Dataset) -> int:
+    return 0 if dataset.events is None else len(dataset.events.rows)
 
 
 def _side_bytes(dataset: Dataset) -> int:
@@ -51,6 +60,7 @@ def _side_bytes(dataset: Dataset) -> int:
             0 if side.links is None else side.links.nnz
         )
         held += _BYTES_PER_ID * len(side) + _BYTES_PER_SIDE_ROW * rows
+        held += _COPIES_OF_LONG_IDS * max(0, side.text_bytes - _SHORT_ID_BYTES * len(side))
         held += 0 if side.features is None else 4 * side.features.nbytes
     return held
 

@@ -3,7 +3,7 @@
 Scoring has a key of its own, so that a change to it costs no refit.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -15,23 +15,26 @@ from recbench.data.dataset import Dataset, Split
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.saved.fits import run_names
 from recbench.saved.records import FitRecord
+from recbench.saved.results import ManifestEntry
 from recbench.study.file.plugins import class_digest
 from recbench.study.file.source import Study
 from recbench.study.planning.run_plan import RunPlan
-from recbench.study.training.fitting import SolverPlan
-from recbench.study.tuning.trials import stopping_criterion, tuning_criterion
+from recbench.study.training.trainer import SolverPlan
 
 # A fit saves its predictions and its top lists, so the code that takes them is the fit's.
 _FITTING = (
-    "recbench.study.training.fitting",
+    "recbench.study.training.trainer",
     "recbench.evaluation.predictions",
     "recbench.evaluation.ranking",
 )
+_VALIDATING = ("recbench.study.tuning.choice", "recbench.study.training.early_stopping")
 _SENSITIVITY = "recbench.study.tuning.sensitivity"
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """One run with one solver and one model seed on one split: a row of `runs.csv`."""
+
     run: str
     key: str
     plan: RunPlan
@@ -40,6 +43,21 @@ class Fit:
     model_seed: int | None = None
     trials_key: str = ""  # with a trial's values, it finds the trial's result
     sensitivity_key: str = ""  # empty unless this fit is to hold a sensitivity table
+    needless_if_equal: tuple[str, ...] = ()  # for a third default seed: the other seeds' folders
+
+    def is_needed(self, records: Mapping[str, FitRecord]) -> bool:
+        """A model whose second fit equals its first needs no third."""
+        scores = [records[run].scores for run in self.needless_if_equal if run in records]
+        return not (len(scores) == 2 and scores[0] and scores[0] == scores[1])
+
+    def entry(self, scoring_key: str) -> ManifestEntry:
+        run = self.plan
+        return ManifestEntry(
+            run=self.run, key=self.key, scoring_hash=scoring_key,
+            sensitivity_key=self.sensitivity_key, label=run.label, model=run.model_name,
+            solver=self.solver.name, split=self.split.name, model_seed=self.model_seed,
+            seeded=run.model.seeded, ablation_of=run.ablation_of,
+        )  # fmt: skip
 
     def has_its_sensitivity(self, record: FitRecord) -> bool:
         return (record.sensitivity.key if record.sensitivity else "") == self.sensitivity_key
@@ -63,7 +81,12 @@ def list_fits(
     shared = code_digest(*_FITTING), dataset.digest, spec.block_size, spec.seed, spec.evaluate.clip
     parts = [part for run in runs for part in _fits_of(study, dataset, splits, run, shared)]
     names = run_names([(fit.plan.label, fit.solver.name, _repeat_name(fit)) for fit in parts])
-    return [replace(fit, run=name) for name, fit in zip(names, parts, strict=True)]
+    fits = []
+    for number, fit in enumerate(parts):
+        is_third = not spec.model_seeds and fit.model_seed in fit.plan.seeds[2:]
+        others = tuple(names[number - 2 : number]) if is_third else ()
+        fits.append(replace(fit, run=names[number], needless_if_equal=others))
+    return fits
 
 
 def _repeat_name(fit: Fit) -> str:
@@ -100,25 +123,26 @@ def _fits_of(
 
 def _of_model(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
     """The model, and all that decides the values chosen for it."""
-    parts = _of_settings(run)
+    parts = _of_settings(dataset, run)
     if run.space:
-        parts += [run.space, run.trials, run.tuning.random_trials, run.tuning.once]
+        parts += [run.space, run.defaults, run.trials, run.tuning.random_trials, run.tuning.once]
         parts += _of_trials(study, dataset, run)
     if run.parent and run.inherited:
         parts += [sorted(run.inherited), _of_model(study, dataset, run.parent)]
     return parts
 
 
-def _of_settings(run: RunPlan) -> list[Any]:
+def _of_settings(dataset: Dataset, run: RunPlan) -> list[Any]:
     settings = run.model.model_dump_json(exclude=set(run.model.file_fields))
-    return [run.model_name, settings, class_digest(type(run.model))]
+    names = "" if run.model.is_built_in else dataset.names_digest  # only a plug-in may read them
+    return [run.model_name, settings, class_digest(type(run.model)), names]
 
 
 def _of_trials(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
     """All that decides a trial's result, but for the split and the values that it tries."""
-    criterion = tuning_criterion(run, study.spec.evaluate, dataset.implicit)
+    criterion = run.tuning_criterion(study.spec.evaluate, dataset.implicit)
     return [
-        _of_settings(run),
+        _of_settings(dataset, run),
         run.own_grid,
         _of_validation(study, run, criterion),
         _of_solver(study, dataset, run, run.trial_solver),
@@ -126,10 +150,10 @@ def _of_trials(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
 
 
 def _of_solver(study: Study, dataset: Dataset, run: RunPlan, plan: SolverPlan) -> list[Any]:
-    parts: list[Any] = [plan.name, plan.stop]
+    parts: list[Any] = [plan.name, plan.stop, bool(plan.stop.limits)]
     if plan.solver:
         parts += [plan.solver.model_dump_json(), class_digest(type(plan.solver))]
-    if criterion := stopping_criterion(run, plan, study.spec.evaluate, dataset.implicit):
+    if criterion := run.stopping_criterion(plan, study.spec.evaluate, dataset.implicit):
         parts.append(_of_validation(study, run, criterion))
     return parts
 
@@ -139,7 +163,7 @@ def _of_validation(study: Study, run: RunPlan, criterion: Any) -> Any:
     of_kind = class_digest(type(kind)), type(kind).__name__
     how = run.tuning.folds, run.tuning.holdout
     return (
-        code_digest("recbench.study.tuning.choice"),
+        code_digest(*_VALIDATING),
         of_kind,
         how,
         criterion,

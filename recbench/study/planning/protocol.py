@@ -72,8 +72,8 @@ def check_someone_is_ranked(spec: EvaluateSpec, dataset: Dataset, splits: Sequen
     def has_relevant_row(split: Split) -> bool:
         protocol = FULL_RANKING
         if split.history is not None:
-            protocol = Protocol(history=dataset.rows.take(split.history))
-        test = dataset.rows.take(split.test)
+            protocol = Protocol(history=dataset.take(split.history))
+        test = dataset.take(split.test)
         return bool(is_relevant(training_of(dataset, split), test, spec, protocol).any())
 
     if keys and not any(map(has_relevant_row, splits)):
@@ -82,7 +82,7 @@ def check_someone_is_ranked(spec: EvaluateSpec, dataset: Dataset, splits: Sequen
 
 def kind_for_tuning(kind: SplitKind, dataset: Dataset, split: Split) -> SplitKind:
     """A fold that ranks one test item among its negatives is tuned on one item a user too."""
-    if split.negatives is not None and np.bincount(dataset.rows.user[split.test]).max() == 1:
+    if split.negatives is not None and np.bincount(dataset.take(split.test).user).max() == 1:
         return LeaveOut(n=1)
     return kind
 

@@ -1,5 +1,6 @@
 """A run that has been checked: its model, its solvers and what is searched."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from math import prod
@@ -7,10 +8,12 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Model
 from recbench.study.file.spec import Range, Tuning
-from recbench.study.planning.space import Params, Space, ends, largest_values
-from recbench.study.training.fitting import SolverPlan
+from recbench.study.planning.space import Params, Space, ends, grid_size, holds, largest_values
+from recbench.study.training.trainer import SolverPlan, predicts_ratings
+from recbench.study.training.validation import Criterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,22 @@ class RunPlan:
     own_grid: tuple[str, ...]  # what the model searches unasked; the winner must beat its fallback
     parent: "RunPlan | None"  # of an ablation
     inherited: Space  # parameters that take the parent's chosen values, with what those may be
-    seeds: tuple[int | None, ...] = (None,)  # the study's `model_seeds`, if the model is seeded
+    seeds: tuple[int | None, ...] = (None,)  # None is the split's own seed
+    defaults: Params = field(default_factory=dict)  # the values with which a search begins
     sensitivity: Space = field(default_factory=dict)  # what is varied around the chosen values
 
     @property
     def ablation_of(self) -> str | None:
         return self.parent.label if self.parent else None
+
+    @property
+    def depth(self) -> int:
+        """How many runs stand above it in a line of ablations."""
+        return 1 + self.parent.depth if self.parent else 0
+
+    def is_under(self, labels: Collection[str]) -> bool:
+        """Whether it has one of these labels, or is an ablation of a run that has."""
+        return self.label in labels or bool(self.parent and self.parent.is_under(labels))
 
     @property
     def fits_per_split(self) -> int:
@@ -65,7 +78,28 @@ class RunPlan:
     def has_range(self) -> bool:
         return any(isinstance(values, Range) for values in self.space.values())
 
+    @property
+    def grid_trials(self) -> int:
+        """How many trials it takes to try all of a grid, and the defaults if they lie outside."""
+        is_inside = all(holds(self.space[name], value) for name, value in self.defaults.items())
+        return (grid_size(self.space) or 0) + (not is_inside)
+
+    def tuning_criterion(self, evaluate: EvaluateSpec, implicit: bool) -> Criterion:
+        rates, where = predicts_ratings(self.model, implicit), f"run {self.label!r}: tuning.metric"
+        column = self.tuning.metric or self.trial_solver.stop.metric
+        return Criterion.of(column, evaluate, rates, where)
+
+    def stopping_criterion(
+        self, solver: SolverPlan, evaluate: EvaluateSpec, implicit: bool
+    ) -> Criterion | None:
+        if solver.stop.metric is None:
+            return None
+        rates, where = predicts_ratings(self.model, implicit), f"run {self.label!r}: stop.metric"
+        return Criterion.of(solver.stop.metric, evaluate, rates, where)
+
     def with_params(self, params: Params, key: str = "tune") -> Model:
+        if not params:
+            return self.model
         return type(self.model).parse(dict(self.model) | params, f"run {self.label!r}: {key}")
 
     def accepted(self, params: Params) -> Params:
@@ -87,14 +121,17 @@ class RunPlan:
 
     def largest(self, also: Space | None = None) -> Params:
         """The greatest value of each searched number, and of those in `also`."""
-        tops = [self._typed(largest_values(space), space) for space in (self.space, also or {})]
+        spaces = self.space, also or {}
+        tops = [self._typed(largest_values(space), space) for space in spaces]
+        tops.append(largest_values({name: [value] for name, value in self.defaults.items()}))
         return {name: max(top[name] for top in tops if name in top) for name in tops[0] | tops[1]}
 
     def extremes(self) -> list[Model]:
         """Models among which the most demanding is found; the model itself if nothing varies."""
         searched = self.inherited | self.space
         spaces = [searched, searched | self.sensitivity] if self.sensitivity else [searched]
-        return [model for space in spaces for model in self._extremes(space)]
+        models = [model for space in spaces for model in self._extremes(space)]
+        return [*models, self.model] if self.defaults else models
 
     def missing_library(self) -> str | None:
         return next((name for name in self.model.requires if find_spec(name) is None), None)

@@ -13,16 +13,30 @@ from recbench.common.limits import MAX_TRIALS
 from recbench.models.factor.model import FactorModel
 from recbench.models.model import Model
 from recbench.solvers.solver import Solver
-from recbench.study.file.spec import Range, RunSpec, Stop, StudySpec, Tuning, overlaid
+from recbench.study.file.spec import Range, RunSpec, Stop, StudySpec, overlaid
 from recbench.study.planning.ablation import spaces_under, with_parents_settings
 from recbench.study.planning.run_plan import RunPlan
-from recbench.study.planning.space import PENALTIES, Space, ends, grid_size, parse_space
-from recbench.study.training.fitting import SolverPlan
+from recbench.study.planning.space import (
+    PENALTIES,
+    Params,
+    Space,
+    ends,
+    grid_size,
+    holds,
+    parse_space,
+)
+from recbench.study.training.trainer import SolverPlan
 from recbench.study.tuning.sensitivity import parse_sensitivity
 
+_DEFAULT_SEEDS = (None, 1, 2)  # the first is the seed of a study that repeats nothing
 
-def plan_runs(spec: StudySpec, base: Path) -> list[RunPlan]:
-    """`base` is the folder from which the study's paths are taken."""
+
+def plan_runs(spec: StudySpec, base: Path, n_splits: int | None = None) -> list[RunPlan]:
+    """`base` is the folder from which the study's paths are taken.
+
+    A study that makes a claim needs a spread over fits. Unless three splits give one, its seeded
+    models get three seeds.
+    """
     for label, count in Counter(run.name for run in spec.runs).items():
         if count > 1:
             raise InputError(f"{count} runs are labelled {label!r}; give each its own `label`")
@@ -31,6 +45,9 @@ def plan_runs(spec: StudySpec, base: Path) -> list[RunPlan]:
     for named in (*references, *(run.ablation_of for run in runs.values())):
         if named is not None and named not in runs:
             raise unknown_name("label of a fitted run", named, runs)
+    makes_a_claim = spec.report.highlight or any(run.ablation_of for run in runs.values())
+    needs_seeds = makes_a_claim and n_splits is not None and n_splits < len(_DEFAULT_SEEDS)
+    seeds = tuple(spec.model_seeds or (_DEFAULT_SEEDS if needs_seeds else (None,)))
     plans: dict[str, RunPlan] = {}
 
     def plan(label: str, below: tuple[str, ...] = ()) -> RunPlan:
@@ -42,13 +59,15 @@ def plan_runs(spec: StudySpec, base: Path) -> list[RunPlan]:
                 parent = plan(above, (*below, label))
                 cls = _registered(registry.models, str(runs[label].model), Model)
                 runs[label] = with_parents_settings(runs[label], runs[above], cls)
-            plans[label] = _plan_run(spec, base, runs[label], parent)
+            plans[label] = _plan_run(spec, base, runs[label], parent, seeds)
         return plans[label]
 
     return [plan(label) for label in runs]
 
 
-def _plan_run(spec: StudySpec, base: Path, run: RunSpec, parent: RunPlan | None) -> RunPlan:
+def _plan_run(
+    spec: StudySpec, base: Path, run: RunSpec, parent: RunPlan | None, seeds: tuple[int | None, ...]
+) -> RunPlan:
     where, cls = run.where, _registered(registry.models, str(run.model), Model)
     tuned = () if isinstance(run.tune, bool) else run.tune
     if "learning_rate" in {*run.params, *tuned} - set(cls.model_fields):
@@ -68,16 +87,29 @@ def _plan_run(spec: StudySpec, base: Path, run: RunSpec, parent: RunPlan | None)
     if not isinstance(run.tune, Mapping):  # the model's own space keeps to the budget, even a grid
         tuning = tuning.model_copy(update={"trials": tuning.trials})
     solvers, trial_solver = _plan_solvers(model, run, overlaid(spec.stop, run.stop))
-    seeds = tuple(spec.model_seeds or ()) if model.seeded else ()
     plan = RunPlan(
         run.name, str(run.model), model, solvers, trial_solver, space, tuning,
-        _trials(space, tuning, run), tuple(own_grid), parent, inherited, seeds or (None,),
+        tuning.trials if space else 0, tuple(own_grid), parent, inherited,
+        seeds if model.seeded else (None,), _defaults(model, space, run, parent),
     )  # fmt: skip
-    plan = _with_small_ranges_listed(plan)
+    plan = _with_grid_budget(_with_small_ranges_listed(plan))
     plan = replace(plan, sensitivity=parse_sensitivity(plan, run.sensitivity, where))
     _check_one_penalty({*given, *plan.sensitivity}, where)
     _check_values(plan)
     return plan
+
+
+def _defaults(model: Model, space: Space, run: RunSpec, parent: RunPlan | None) -> Params:
+    """A search tries the defaults first, except one that the study's own values rule out."""
+    spelt_out = run.tune if isinstance(run.tune, Mapping) else {}
+    asked = parse_space(type(model), run.tune, run.params, run.where)
+    free = {name for name in asked if spelt_out.get(name, True) is True}
+    free |= set(parent.defaults if parent else ()) - set(asked)
+    values = {name: getattr(model, name) for name in space}
+    for name, listed in space.items():  # as a grid spells it, so that 2 and 2.0 are one trial
+        if isinstance(listed, list) and values[name] in listed:
+            values[name] = listed[listed.index(values[name])]
+    return {name: v for name, v in values.items() if name in free or holds(space[name], v)}
 
 
 def _check_one_penalty(given: set[str], where: str) -> None:
@@ -88,7 +120,7 @@ def _check_one_penalty(given: set[str], where: str) -> None:
 def _with_small_ranges_listed(plan: RunPlan) -> RunPlan:
     """Steps that the budget can all pay for are a grid. A sampler would try some of them twice."""
     _check_steps(plan, plan.space, "tune")
-    if (size := grid_size(plan.space)) is None or size > plan.trials:
+    if not (plan.has_range and grid_size(plan.space)) or plan.grid_trials > plan.trials:
         return plan
     space: Space = {
         name: [plan.on_step(name, values, number) for number in range(values.steps + 1)]
@@ -96,7 +128,7 @@ def _with_small_ranges_listed(plan: RunPlan) -> RunPlan:
         else values
         for name, values in plan.space.items()
     }
-    return replace(plan, space=space, trials=size)
+    return replace(plan, space=space)
 
 
 def _check_steps(plan: RunPlan, space: Space, key: str) -> None:
@@ -109,17 +141,16 @@ def _check_steps(plan: RunPlan, space: Space, key: str) -> None:
             )
 
 
-def _trials(space: Space, tuning: Tuning, run: RunSpec) -> int:
-    if not space:
-        return 0
-    if any(isinstance(values, Range) for values in space.values()):
-        return tuning.trials
-    points = grid_size(space) or 0
-    if points > MAX_TRIALS:
+def _with_grid_budget(plan: RunPlan) -> RunPlan:
+    """A grid is tried in full, unless `trials` is set and is less."""
+    if not plan.space or plan.has_range:
+        return plan
+    if (points := plan.grid_trials) > MAX_TRIALS:
         raise InputError(
-            f"{run.where}: the grid has {points:,} points; the limit is {MAX_TRIALS:,}"
+            f"run {plan.label!r}: the grid has {points:,} points; the limit is {MAX_TRIALS:,}"
         )
-    return min(points, tuning.trials) if "trials" in tuning.model_fields_set else points
+    is_limited = "trials" in plan.tuning.model_fields_set
+    return replace(plan, trials=min(points, plan.trials) if is_limited else points)
 
 
 def _check_values(plan: RunPlan) -> None:
@@ -137,15 +168,16 @@ def _check_values(plan: RunPlan) -> None:
 def _plan_solvers(model: Model, run: RunSpec, stop: Stop) -> tuple[list[SolverPlan], SolverPlan]:
     """The run's solvers, and the one that fits its trials."""
     where = run.where
+    stop = overlaid(Stop.parse(model.default_stop, where), stop)
     if not isinstance(model, FactorModel):
         if run.solvers:
             raise InputError(f"{where}: {run.model} needs no solver; remove `solvers`")
-        has_steps = type(model).iterate is not Model.iterate
-        if run.stop.metric and not has_steps:
+        if not (model.has("fit") or model.has("iterate")):
+            raise InputError(f"{where}: {run.model} must have a method `fit` or `iterate`")
+        if run.stop.metric and not model.has("iterate"):
             raise InputError(f"{where}: {run.model} has no steps to stop at; remove stop.metric")
-        only = SolverPlan(stop=stop if has_steps and stop.metric else Stop())
+        only = SolverPlan(stop=stop if model.has("iterate") else Stop())
         return [only], only
-    stop = overlaid(Stop.parse(model.default_stop, where), stop)
     plans, uses = [], Counter[str]()
     for table in run.solvers or [{"name": model.default_solver}]:
         settings = dict(table)

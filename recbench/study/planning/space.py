@@ -1,7 +1,7 @@
 """The values that a run's `tune` allows."""
 
 from collections.abc import Collection, Mapping
-from math import prod
+from math import isclose, prod
 from typing import Any
 
 from recbench.common.errors import InputError, unknown_name
@@ -50,6 +50,15 @@ def parse_space(
 
 def ends(values: list[Any] | Range) -> list[Any]:
     return [values.low, values.high] if isinstance(values, Range) else values
+
+
+def holds(values: list[Any] | Range, value: Any) -> bool:
+    """Whether a search of these values could try this one."""
+    if not isinstance(values, Range):
+        return value in values
+    if not (is_number(value) and values.low <= value <= values.high):
+        return False
+    return not values.step or isclose(at := (value - values.low) / values.step, round(at))
 
 
 def is_number(value: Any) -> bool:

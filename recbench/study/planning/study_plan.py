@@ -1,8 +1,9 @@
 """Checks a study against its data, and turns it into tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from dask.utils import format_bytes
@@ -18,9 +19,7 @@ from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Context
-from recbench.predictors.predictor import Predictor
 from recbench.study.file.automatic import looks_like_counts, with_default_runs
-from recbench.study.file.plugins import Plugin
 from recbench.study.file.source import Study
 from recbench.study.file.spec import RunSpec, StudySpec
 from recbench.study.listener import Listener
@@ -28,6 +27,7 @@ from recbench.study.planning.estimate import check_disk, check_memory, streamed_
 from recbench.study.planning.keys import Fit, list_fits, scoring_key
 from recbench.study.planning.protocol import (
     candidate_bytes,
+    check_report,
     check_someone_is_ranked,
     comparable_figures,
     kind_for_tuning,
@@ -40,7 +40,7 @@ from recbench.study.planning.runs import plan_runs
 from recbench.study.planning.task import Task
 from recbench.study.running.assessment import protocol_of
 from recbench.study.running.meter import release_memory
-from recbench.study.training.fitting import Fitter, SolverPlan, predicts_ratings
+from recbench.study.training.trainer import SolverPlan, Trainer, predicts_ratings
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,40 +67,57 @@ class StudyPlan:
     def scoring_key(self) -> str:
         return digest(scoring_key(self.study), code_digest("recbench.evaluation.breakdowns"))
 
-    @property
+    @cached_property
     def chosen(self) -> list[Fit]:
-        return [fit for fit in self.fits if not self.only or fit.plan.label in self.only]
+        """All fits, or under `only` those of its labels and of their ablations."""
+        return [fit for fit in self.fits if not self.only or fit.plan.is_under(self.only)]
 
-    def task(self, fits: Sequence[Fit]) -> Task:
-        """The fits must be of one run on one split."""
-        study, spec = self.study, self.study.spec
-        plugins = tuple(Plugin.loaded_from(study.base / path) for path in spec.plugins)
-        kind = kind_for_tuning(study.split_kind, self.dataset, fits[0].split)
+    @cached_property
+    def _by_task(self) -> dict[tuple[RunPlan, Split], list[Fit]]:
+        return _grouped(self.fits)
+
+    def fits_of(self, run: RunPlan, split: Split) -> list[Fit]:
+        return self._by_task[run, split]
+
+    def task(self, run: RunPlan, split: Split) -> Task:
+        spec, kind = self.study.spec, kind_for_tuning(self.study.split_kind, self.dataset, split)
         return Task(
-            tuple(fits), self.dataset, kind, spec.evaluate, spec.seed,
-            self.scoring_key, self.resources, self.memory_plan, plugins,
+            run, split, self.dataset, kind, spec.evaluate, spec.seed, self.scoring_key,
+            self.memory_plan,
         )  # fmt: skip
 
-    def by_task(self, fits: Sequence[Fit]) -> list[list[Fit]]:
+    def tasks(self, fits: Sequence[Fit]) -> Iterator[tuple[Task, list[Fit]]]:
         """A split at a time, since its runs share stores; and a parent before its ablations."""
-        splits = {split.name: number for number, split in enumerate(self.splits)}
-        groups: dict[tuple[str, str], list[Fit]] = {}
-        for fit in sorted(fits, key=lambda fit: (splits[fit.split.name], _depth(fit.plan))):
-            groups.setdefault((fit.split.name, fit.plan.label), []).append(fit)
-        return list(groups.values())
+        place = {split: number for number, split in enumerate(self.splits)}
+        in_order = sorted(fits, key=lambda fit: (place[fit.split], fit.plan.depth))
+        return ((self.task(run, split), own) for (run, split), own in _grouped(in_order).items())
+
+
+def _grouped(fits: Sequence[Fit]) -> dict[tuple[RunPlan, Split], list[Fit]]:
+    groups: dict[tuple[RunPlan, Split], list[Fit]] = {}
+    for fit in fits:
+        groups.setdefault((fit.plan, fit.split), []).append(fit)
+    return groups
 
 
 def plan_study(
-    study: Study, resources: Resources, only: Sequence[str], listener: Listener
+    study: Study,
+    resources: Resources,
+    only: Sequence[str],
+    listener: Listener,
+    is_part: bool = False,
 ) -> StudyPlan:
-    """Everything that can be wrong without the data is found before the data is read."""
+    """Everything that can be wrong without the data is found before the data is read.
+
+    A study that `is_part` of a joint one may lack the labels in `only`.
+    """
     study = with_reported_metrics(study)
     # The data may yet call for a default cut-off.
     describe_metrics(study.spec.evaluate.model_copy(update={"k": study.spec.evaluate.k or [10]}))
     runs = plan_runs(study.spec, study.base)
     if study.spec.runs and not runs:
         raise InputError("every run is a published row; add one with a `model`")
-    _check_fit_count(runs, 1)
+    check_fit_count(count_fits(runs, 1))
     listener.working("reading the data")
     dataset = resources.load(study, listener.working)
     release_memory()
@@ -110,15 +127,15 @@ def plan_study(
         study = with_default_runs(study, dataset)
         if looks_like_counts(dataset):
             listener.say('The values look like counts; try transform = "log" under [data]')
-        runs = plan_runs(study.spec, study.base)
-    for label in only:
-        if label not in (labels := [run.label for run in runs]):
-            raise unknown_name("label", label, labels)
-    _check_fit_count(runs, study.split_kind.count(dataset))
+    n_splits = study.split_kind.count(dataset)
+    runs = plan_runs(study.spec, study.base, n_splits)
+    check_labels(() if is_part else only, runs)
+    check_fit_count(count_fits(runs, n_splits))
     listener.working("splitting the data")
     splits = study.split_kind.make(dataset)
     study = with_protocol(study, dataset, splits)
     _check_published(study.spec)
+    check_report(study.spec)
     reasons = {run.label: _reason_to_skip(run, study.spec.evaluate) for run in runs}
     skipped = [f"{label} is skipped: {reason}" for label, reason in reasons.items() if reason]
     skipped += _unlike_figures(study.spec, splits)
@@ -148,15 +165,12 @@ def plan_study(
 
 def check_pending(planned: StudyPlan, pending: Sequence[Fit], listener: Listener) -> None:
     """Refuse now what would stop the run later: another tool's files, memory and disk."""
-    groups = planned.by_task(pending)
-    for fits in groups:
-        if (model := fits[0].plan.model).file_fields and not model.tunable:
-            task = planned.task(fits)
-            if predictor := Fitter(model, task.train, Context()).fit(SolverPlan()).predictor:
-                _check_files(task, predictor)
-    if groups:
-        runs = list(dict.fromkeys(fits[0].plan for fits in groups))
-        train, plan = planned.task(groups[0]).train, planned.memory_plan
+    for task, _ in planned.tasks(pending):
+        if task.run.model.file_fields and not task.run.model.tunable:
+            _check_files(task)
+    for task, _ in islice(planned.tasks(pending), 1):
+        runs = list(dict.fromkeys(fit.plan for fit in pending))
+        train, plan = task.train, planned.memory_plan
         memory = check_memory(runs, train, plan)
         disk = check_disk(runs, train, plan, planned.resources.cache)
         listener.say(
@@ -165,8 +179,10 @@ def check_pending(planned: StudyPlan, pending: Sequence[Fit], listener: Listener
         )
 
 
-def _check_files(task: Task, predictor: Predictor) -> None:
+def _check_files(task: Task) -> None:
     model, train = task.run.model, task.train
+    predictor = Trainer(model, train, Context()).fit(SolverPlan()).predictor
+    assert predictor is not None
     if predicts_ratings(model, task.dataset.implicit) and not task.evaluate.folds_in:
         predict_rows(predictor, train, rated_rows(train, task.test), clip=False)
     if predictor.ranking != "full" and (candidates := protocol_of(task).candidates) is not None:
@@ -174,8 +190,17 @@ def _check_files(task: Task, predictor: Predictor) -> None:
         predictor.score_candidates(users, candidates[users], task.memory_plan.ranking_bytes)
 
 
-def _check_fit_count(runs: Sequence[RunPlan], n_splits: int) -> None:
-    fits = n_splits * sum(run.fits_per_split for run in runs)
+def check_labels(labels: Sequence[str], runs: Sequence[RunPlan]) -> None:
+    for label in labels:
+        if label not in (known := [run.label for run in runs]):
+            raise unknown_name("label", label, dict.fromkeys(known))
+
+
+def count_fits(runs: Sequence[RunPlan], n_splits: int) -> int:
+    return n_splits * sum(run.fits_per_split for run in runs)
+
+
+def check_fit_count(fits: int) -> None:
     if fits > MAX_FITS:
         raise InputError(
             f"the study asks for {fits:,} fits, tuning included; the limit is {MAX_FITS:,}"
@@ -217,7 +242,3 @@ def _reason_to_skip(run: RunPlan, evaluate: EvaluateSpec) -> str | None:
     if evaluate.folds_in and not run.model.can_fold_in():
         return f"{run.model_name} cannot score a new user from a history"
     return _reason_to_skip(run.parent, evaluate) if run.parent and run.inherited else None
-
-
-def _depth(run: RunPlan) -> int:
-    return 1 + _depth(run.parent) if run.parent else 0

@@ -21,7 +21,7 @@ from recbench.saved.records import FitRecord, FitTables
 from recbench.serving import recipe
 from recbench.serving.storage import read_model
 from recbench.study.planning.task import Task
-from recbench.study.training.fitting import predicts_ratings
+from recbench.study.training.trainer import predicts_ratings
 
 _ONLY_RANKS = "it only ranks, so it has no score without k = [10] under [evaluate]"
 _SPARE_LENGTH = 100

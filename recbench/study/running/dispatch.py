@@ -1,236 +1,169 @@
-"""Hands the steps of a study's chains to a cluster's workers.
+"""Sends a study's jobs to a Dask cluster, as futures that Dask places and retries."""
 
-Dask would place each task wherever there is room. Here a worker stays with its chain, since it
-holds that chain's folds and shared work, and it joins another's only when nothing else is left.
-"""
-
-import pickle
-from collections import Counter, deque
-from collections.abc import Collection, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent import futures as threads
 from contextlib import suppress
-from dataclasses import dataclass
-from time import monotonic, sleep
+from dataclasses import dataclass, field
+from math import inf
+from time import monotonic
 from typing import Any
 
-from distributed import KilledWorker
+from distributed import Client, Future, KilledWorker, wait
 
-from recbench.blocks.engine import Engine
+from recbench.blocks import paused_workers
 from recbench.common.errors import InputError, RunError
+from recbench.common.limits import MAX_WORKERS
 from recbench.study.listener import Listener
 from recbench.study.planning.run_plan import RunPlan
-from recbench.study.planning.task import PackedTask
-from recbench.study.running.clusters import Cluster
-from recbench.study.running.final_fits import unfitted
-from recbench.study.running.remote import CannotTake, Site, do_steps, leave, mark_as_shared
-from recbench.study.running.steps import Batch, Chain, FitStep, Step, TrialStep
-from recbench.study.tuning.trials import Trial
+from recbench.study.planning.task import Task
+from recbench.study.running.cluster import ATTEMPTS
+from recbench.study.running.fit import FitJob, FitResult
+from recbench.study.running.remote import JobSettings, NotForWorkers, do_jobs, end_run
+from recbench.study.running.worker import J
 
-_ATTEMPTS = 3  # at a step whose worker dies
-_ROLL_CALL_SECONDS = 0.5
-_TASK_SECONDS = 1.0  # quicker trials go several to a task, which itself costs about 15 ms
-_MOST_TRIALS = 16  # in a task: those to come may be slower, and none is saved until it ends
-_MOST_WAITING = 256  # chains that are begun and wait for another's search
+_CHECK_SECONDS = 1.0
+_FUTURE_SECONDS = 1.0  # quicker trials go several to a future, which itself costs about 15 ms
+_MOST_TRIALS = 16  # in a future: those to come may be slower, and none is saved until it ends
 
 
 @dataclass(eq=False)
-class _Lane:
-    """A chain that has begun."""
+class ClusterExecutor:
+    """A thread for each worker sees one task through, and keeps one future of it under way.
 
-    chain: Chain
-    owner: str = ""  # the worker that takes its steps from the front
-    packed: tuple[Any, PackedTask] | None = None
+    The worker that has just ended a trial is then the idle one, so Dask gives it the search's next
+    trial, and their shared work is done once. Spare workers are divided among the threads.
+    """
 
-
-@dataclass(frozen=True, eq=False)
-class _Sent:
-    batch: Batch
-    steps: list[Step]
-    future: Future[Any]
-
-
-@dataclass(eq=False)
-class Dispatcher:
-    cluster: Cluster
-    site: Site
-    common: Sequence[object]  # what `site` has brought to the workers
-    runs: set[RunPlan]  # those that may go to a worker
-    with_stores: Collection[RunPlan]  # their trials share stores, so each search has one worker
-    most: int | None  # tasks at once
-    engine: Engine
+    client: Client
+    settings: JobSettings
+    common: Sequence[object]  # what `settings` has brought to the workers
+    with_stores: Collection[RunPlan]  # their trials share stores, so a search keeps to one worker
+    most: int | None  # jobs at once
+    is_local: bool
     listener: Listener
 
-    def __post_init__(self) -> None:
-        self._new: deque[Chain] = deque()
-        self._lanes: list[_Lane] = []
-        self._left: list[Chain] = []
-        self._workers: list[str] = []
-        self._called = -_ROLL_CALL_SECONDS
-        self._last: dict[str, _Lane] = {}  # by worker
-        self._sent: dict[str, _Sent] = {}
-        self._deaths = Counter[Step]()
-        self._trial_seconds: dict[RunPlan, float] = {}  # as last seen, on any split
+    _slots: int = 1
+    _tasks_under_way: set[Task] = field(default_factory=set)
+    _futures: dict[Any, Future] = field(default_factory=dict)  # by key
+    _trial_seconds: dict[RunPlan, float] = field(default_factory=dict)  # as last seen
+    _kept_here: set[RunPlan] = field(default_factory=set)
+    _has_ended: bool = False
 
-    def run(self, chains: Sequence[Chain]) -> list[Chain]:
-        """Returns the chains that have steps left which no worker may take."""
-        self._new.extend(chains)
+    def run(self, work: Iterator[Callable[[], None]]) -> None:
+        """Make these calls, which use `map`. One that raises `NotForWorkers` is left undone."""
+        running: set[threads.Future[None]] = set()
+        checked, usable = -inf, monotonic()  # when workers were last looked at, and last of use
+        with threads.ThreadPoolExecutor(MAX_WORKERS) as pool:
+            try:
+                while not self._has_ended:
+                    if (now := monotonic()) - checked >= _CHECK_SECONDS:
+                        usable = now if self._check_workers(now - usable) else usable
+                        checked = now
+                    while len(running) < self._slots and (call := next(work, None)):
+                        running.add(pool.submit(call))
+                    if not running:
+                        break
+                    done, running = threads.wait(running, _CHECK_SECONDS, threads.FIRST_COMPLETED)
+                    for call_made in done:
+                        with suppress(NotForWorkers):
+                            call_made.result()
+            finally:
+                self._has_ended = True
+                with suppress(Exception):  # it must not hide the error that has ended the run
+                    self.client.cancel(list(self._futures.values()))
+                    if not self.is_local:
+                        self.client.run(end_run, on_error="ignore", callback_timeout=10)
+
+    def map(self, task: Task, jobs: Sequence[J]) -> Iterator[tuple[J, Any]]:
+        are_fits = any(isinstance(job, FitJob) for job in jobs)
+        if are_fits and task.run.is_race:
+            raise NotForWorkers("a race needs the machine to itself")
+        waiting, alone = deque(jobs), set[J]()  # `alone`: sent with others when a worker died
+        sent: dict[Future, list[J]] = {}
+        self._tasks_under_way.add(task)
         try:
-            while self._sent or self._unserved():
-                self._call_roll()
-                self._hand_out()
-                self._collect()
+            while waiting or sent:
+                if self._has_ended or task.run in self._kept_here:
+                    raise NotForWorkers("the workers take no more of it")
+                share = max(1, self._slots // len(self._tasks_under_way))
+                share = 1 if task.run in self.with_stores and not are_fits else share
+                while waiting and len(sent) < share:
+                    is_alone = are_fits or waiting[0] in alone
+                    size = 1 if is_alone else self._group_size(task, len(waiting) // share)
+                    group = [waiting.popleft() for _ in range(size)]
+                    sent[self._submit(task, group)] = group
+                with suppress(TimeoutError, threads.CancelledError):
+                    wait(list(sent), _CHECK_SECONDS, "FIRST_COMPLETED")
+                for future in [future for future in sent if future.done()]:
+                    group = sent.pop(future)
+                    if (results := self._results(task, group, future)) is not None:
+                        yield from zip(group, results, strict=True)
+                    else:
+                        waiting.extendleft(reversed(group))
+                        alone.update(group)
         finally:
-            for sent in self._sent.values():
-                sent.future.cancel()
-            with suppress(Exception):  # it must not hide the error that has ended the run
-                self.cluster.client.run(leave, on_error="ignore", callback_timeout=10)
-        return [*self._left, *(lane.chain for lane in self._lanes), *self._new]
+            self._tasks_under_way.discard(task)
 
-    def _call_roll(self) -> None:
-        if monotonic() - self._called < (_ROLL_CALL_SECONDS if self._workers else 0):
-            return
-        self._workers, self._called = self.cluster.workers(), monotonic()
-        for worker in [worker for worker in self._sent if worker not in self._workers]:
-            if self._sent[worker].future.cancel():  # else its result has just arrived
-                self._lose(self._sent.pop(worker))
-        if not self._workers:
-            self.listener.working("waiting for a worker")
+    def _group_size(self, task: Task, most: int) -> int:
+        seconds = self._trial_seconds.get(task.run, _FUTURE_SECONDS)
+        quick = int(_FUTURE_SECONDS / max(seconds, _FUTURE_SECONDS / _MOST_TRIALS))
+        return max(1, min(quick, most))
 
-    def _hand_out(self) -> None:
-        idle = [worker for worker in self._workers if worker not in self._sent]
-        for find in (self._own, self._unserved, self._to_share):
-            for worker in idle:
-                has_room = self.most is None or len(self._sent) < self.most
-                if has_room and worker not in self._sent and (lane := find(worker)):
-                    self._send(worker, lane)
+    def _submit(self, task: Task, group: Sequence[J]) -> Future:
+        try:
+            message = self.settings.message(task, group, self.common)
+        except Exception as error:  # whatever a plug-in holds
+            raise self._keep_here(task.run, f"it cannot be pickled: {error}") from None
+        future = self.client.submit(do_jobs, message, pure=False)
+        self._futures[future.key] = future
+        self.listener.working(f"{task.name}: {getattr(group[0], 'stage', 'fitting')}")
+        return future
 
-    def _own(self, worker: str) -> _Lane | None:
-        lane = self._last.get(worker)
-        is_free = lane and lane.owner == worker and (batch := self._batch(lane)) and batch.waiting
-        return lane if is_free else None
-
-    def _unserved(self, worker: str = "") -> _Lane | None:
-        """The first chain that has steps and no worker."""
-        for lane in list(self._lanes):
-            if (batch := self._batch(lane)) and not batch.running:
-                return lane
-        while self._new and len(self._lanes) - len(self._sent) < _MOST_WAITING:
-            self._lanes.append(lane := _Lane(self._new.popleft()))
-            if self._batch(lane):
-                return lane
-        return None
-
-    def _to_share(self, worker: str) -> _Lane | None:
-        """The chain that has most steps waiting, or still better the one it has helped before."""
-        sizes = {}
-        for lane in list(self._lanes):
-            if (batch := self._batch(lane)) and batch.waiting:
-                is_search = isinstance(batch.waiting[0], TrialStep)
-                if not (is_search and batch.task.run in self.with_stores):
-                    sizes[lane] = self._last.get(worker) is lane, len(batch.waiting)
-        return max(sizes, key=sizes.__getitem__, default=None)
-
-    def _batch(self, lane: _Lane) -> Batch | None:
-        """The lane's batch, if workers may take it. A lane with no more for them is closed."""
-        if lane not in self._lanes:
+    def _results(self, task: Task, group: Sequence[J], future: Future) -> list[Any] | None:
+        """None if the jobs must be sent again."""
+        del self._futures[future.key]
+        try:
+            results = future.result()
+        except threads.CancelledError:
             return None
-        batch = lane.chain.current()
-        if batch and batch.waiting and not self._may_take(lane, batch):
-            if not batch.running:
-                self._lanes.remove(lane)
-                self._left.append(lane.chain)
-            return None
-        if lane.chain.has_ended:
-            self._lanes.remove(lane)
-        return batch
+        except KilledWorker:
+            cause = f"its worker died {ATTEMPTS} times, perhaps for lack of memory"
+            results = [job.failure(task, cause) for job in group]
+            if len(group) > 1:
+                return None
+        except NotForWorkers as reason:
+            raise self._keep_here(task.run, str(reason)) from None
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            raise RunError(f"a worker failed on {task.name}: {error!r}") from error
+        for result in results:
+            if isinstance(result, FitResult):
+                result.record.shared = True
+                result.record.cpu += f", shared by {self.settings.shared_by}"
+            else:
+                self._trial_seconds[task.run] = result.seconds
+        return results
 
-    def _may_take(self, lane: _Lane, batch: Batch) -> bool:
-        run = batch.task.run
-        if run not in self.runs or (run.is_race and isinstance(batch.waiting[0], FitStep)):
-            return False
-        if lane.packed is None or lane.packed[0] is not batch.task:
-            try:
-                lane.packed = batch.task, PackedTask.of(batch.task, self.common)
-            except Exception as error:  # whatever a plug-in holds
-                self._keep_here(run, f"it cannot be pickled: {error}")
-        return run in self.runs
-
-    def _keep_here(self, run: RunPlan, reason: str) -> None:
-        if run in self.runs:
-            self.runs.remove(run)
+    def _keep_here(self, run: RunPlan, reason: str) -> NotForWorkers:
+        if run not in self._kept_here:
+            self._kept_here.add(run)
             self.listener.say(f"{run.label} is fitted in this process, since {reason}")
+        return NotForWorkers(reason)
 
-    def _send(self, worker: str, lane: _Lane) -> None:
-        batch = lane.chain.current()
-        assert batch and lane.packed
-        if not batch.running:
-            lane.owner = worker
-        # Neighbouring trials share most work, so a second worker starts from the other end.
-        take = batch.waiting.popleft if lane.owner == worker else batch.waiting.pop
-        steps = [take()]
-        if isinstance(steps[0], TrialStep) and not self._deaths[steps[0]]:
-            # Some are left for other workers, unless those have chains of their own to begin.
-            share = len(batch.waiting) // (1 if self._new else 2 * len(self._workers))
-            seconds = self._trial_seconds.get(batch.task.run, _TASK_SECONDS)
-            more = min(share, int(_TASK_SECONDS / max(seconds, _TASK_SECONDS / _MOST_TRIALS)) - 1)
-            steps += [take() for _ in range(more)]
-        batch.running += 1
-        message = pickle.dumps((self.site, lane.packed[1], steps))
-        executor = self.cluster.client.get_executor(workers=[worker], pure=False)
-        self._sent[worker] = _Sent(batch, steps, executor.submit(do_steps, message))
-        self._last[worker] = lane
-        self.listener.working(f"{_name(batch)}: {steps[0].text}")
-
-    def _collect(self) -> None:
-        futures = [sent.future for sent in self._sent.values()]
-        if not futures:
-            return sleep(0.05)
-        wait(futures, _ROLL_CALL_SECONDS, FIRST_COMPLETED)
-        for worker in [worker for worker, sent in self._sent.items() if sent.future.done()]:
-            sent = self._sent.pop(worker)
-            try:
-                results = sent.future.result()
-            except (KilledWorker, CancelledError):
-                self._lose(sent)
-            except CannotTake as reason:
-                sent.batch.running -= 1
-                sent.batch.waiting.extendleft(reversed(sent.steps))
-                self._keep_here(sent.batch.task.run, str(reason))
-            except (InputError, RunError):
-                raise
-            except Exception as error:
-                raise RunError(f"a worker failed on {_name(sent.batch)}: {error!r}") from error
-            else:
-                sent.batch.running -= 1
-                for step, result in zip(sent.steps, results, strict=True):
-                    sent.batch.keep(step, result)
-                if isinstance(results[-1], Trial):
-                    seconds = max(trial.seconds for trial in results)
-                    self._trial_seconds[sent.batch.task.run] = seconds
-                self.cluster.note_progress()
-
-    def _lose(self, sent: _Sent) -> None:
-        """The steps are done again, unless one of them seems to be what kills the workers."""
-        batch = sent.batch
-        batch.running -= 1
-        self._deaths.update(sent.steps)
-        self.listener.say(f"A worker died during {_name(batch)}")
-        cause = f"its worker died {_ATTEMPTS} times, perhaps for lack of memory"
-        for step in reversed(sent.steps):
-            if self._deaths[step] < _ATTEMPTS or len(sent.steps) > 1:
-                batch.waiting.appendleft(step)
-                continue
-            if isinstance(step, TrialStep):
-                batch.keep(step, Trial(error=f"KilledWorker: {cause}"))
-            else:
-                result = unfitted(
-                    batch.task, batch.task.fits[step.number], step.choice, self.engine
-                )
-                result.record.notes.append(cause)
-                mark_as_shared(result, self.site)
-                batch.keep(step, result)
-            self.cluster.note_progress()
-
-
-def _name(batch: Batch) -> str:
-    return f"{batch.task.run.label} on {batch.task.split.name}"
+    def _check_workers(self, seconds_without: float) -> bool:
+        """Whether any can take a job. The jobs that wait at a stalled one are sent again."""
+        workers, stalled = paused_workers.stalled_workers(self.client)
+        self._slots = max(1, min(self.most or len(workers), len(workers) - len(stalled)))
+        if stalled:
+            keys = (key for held in self.client.processing(stalled).values() for key in held)
+            self.client.cancel([*filter(None, map(self._futures.get, keys))])
+        if len(stalled) < len(workers):
+            return True
+        cause = paused_workers.ALL_PAUSED if workers else "No job's process is running"
+        self.listener.working(cause if workers else "waiting for a worker")
+        if seconds_without > paused_workers.PATIENCE_SECONDS and (workers or self.is_local):
+            self.listener.say(f"{cause}; the rest is fitted in this process")
+            self._has_ended = True
+        return False

@@ -22,10 +22,10 @@ from recbench.study.running.meter import cpu_name
 from recbench.study.running.versions import merged_versions
 
 
-def build_manifest(planned: StudyPlan, fits: Sequence[FitRecord], engine: Engine) -> Manifest:
+def build_manifest(planned: StudyPlan, engine: Engine, fits: Sequence[FitRecord]) -> Manifest:
     study, runs, resources = planned.study, planned.runs, planned.resources
     evaluate = study.spec.evaluate
-    metrics = describe_metrics(evaluate)
+    metrics, count = describe_metrics(evaluate), planned.dataset.count
     return Manifest(
         name=study.name,
         command=shlex.join(["recbench", "run", study.argument, *resources.flags]),
@@ -34,7 +34,7 @@ def build_manifest(planned: StudyPlan, fits: Sequence[FitRecord], engine: Engine
         split_description=study.split_kind.describe(),
         protocol=describe_protocol(study, planned.dataset),
         splits=[
-            SplitRecord(name=s.name, hash=s.digest, n_train=len(s.train), n_test=len(s.test))
+            SplitRecord(name=s.name, hash=s.digest, n_train=count(s.train), n_test=count(s.test))
             for s in planned.splits
         ],
         draws_items=study.split_kind.draws_items,

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import psutil
 import pyarrow
 
@@ -127,8 +128,13 @@ def release_memory() -> None:
 
 
 def cpu_name(engine: Engine) -> str:
-    """Times are compared only between fits with the same name and thread count."""
-    return f"a cluster, from {_local_cpu()}" if engine.is_remote else _local_cpu()
+    """Times are compared only between fits with the same name and thread count.
+
+    The name says so where BLAS is Apple's Accelerate, whose threads `--workers` cannot limit.
+    """
+    blas = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
+    name = _local_cpu() + " with Accelerate on any number of threads" * (blas == "accelerate")
+    return f"a cluster, from {name}" if engine.is_remote else name
 
 
 @cache

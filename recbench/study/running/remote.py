@@ -1,22 +1,25 @@
-"""What happens on a Dask worker when it is sent steps of a study."""
+"""How a study's jobs travel to a Dask worker, and what happens to them there."""
 
 import io
 import pickle
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO, Self
 from uuid import uuid4
 
+import cloudpickle
+import dask.config
 import distributed
 import fsspec
-import numpy as np
 
+from recbench import registry
 from recbench.blocks.folder import Folder
 from recbench.blocks.memory import MemoryPlan
 from recbench.common.errors import InputError, RunError
@@ -24,125 +27,139 @@ from recbench.common.source_code import code_digest
 from recbench.saved.arrays import pack
 from recbench.saved.fits import PackedModel
 from recbench.saved.json_files import checksum
-from recbench.study.listener import Listener
+from recbench.study.file.plugins import Plugin
 from recbench.study.planning.estimate import check_memory
 from recbench.study.planning.resources import Resources
-from recbench.study.planning.task import PackedTask, Task
-from recbench.study.running.final_fits import FitResult
-from recbench.study.running.meter import MemoryMeter
-from recbench.study.running.steps import FitStep, Step
-from recbench.study.running.worker import Worker
-from recbench.study.tuning.trials import Trial
+from recbench.study.planning.task import Task
+from recbench.study.running.fit import FitResult
+from recbench.study.running.meter import MemoryMeter, release_memory
+from recbench.study.running.worker import Job, Worker
+
+_BELOW_PAUSE = 0.95  # a fit's share of the memory at which Dask would pause its worker
 
 
-class CannotTake(Exception):
-    """The worker lacks what a run needs, so the client must fit it."""
+class NotForWorkers(Exception):
+    """A worker cannot do this job, so the client must."""
 
 
 @dataclass(frozen=True)
-class Site:
-    """What every worker needs once in a run. The data goes through the cache's scratch folder."""
+class JobSettings:
+    """What every worker needs once in a run.
+
+    The data goes through the cache's scratch folder, since scattered data is lost with its worker.
+    """
 
     resources: Resources
     plan: MemoryPlan
-    company: str  # with whom a job shares the machine, in words
+    shared_by: str  # who shares a worker's machine, in words
+    checkpoints: Path
+    plugins: tuple[Plugin, ...]
     scratch: Folder
-    data_file: str
-    data_checksum: str  # others may be able to write to the cache, and this is a pickle
+    data_checksum: str  # others may be able to write to the cache, and the data is a pickle
     modules: tuple[str, ...]
     code: str
 
     @classmethod
-    def of(
-        cls, resources: Resources, plan: MemoryPlan, company: str, scratch: Folder, common: Any
-    ) -> Self:
-        name, file = f"{uuid4().hex}.npz", io.BytesIO()
-        np.savez(file, pickled=np.frombuffer(pickle.dumps(common, protocol=5), np.uint8))
-        scratch.write(name, content := file.getvalue())
+    def of(cls, common: Sequence[object], *, scratch: Folder, **settings: Any) -> Self:
+        """`common` holds the large objects that all tasks share: the data and its splits."""
+        scratch.write("data", content := pickle.dumps(common, protocol=5))
         modules = tuple(sorted(m for m in list(sys.modules) if m.startswith("recbench.")))
-        code = code_digest(*modules)
-        return cls(resources, plan, company, scratch, name, checksum(content), modules, code)
+        checks: dict[str, Any] = {"data_checksum": checksum(content), "code": code_digest(*modules)}
+        return cls(scratch=scratch, modules=modules, **checks, **settings)
 
-    def common(self) -> Any:
+    def common(self) -> Sequence[object]:
         try:
-            content = self.scratch.read(self.data_file)
+            content = self.scratch.read("data")
         except FileNotFoundError:
-            raise CannotTake(f"a worker cannot see the cache at {self.scratch.url}") from None
+            raise NotForWorkers(f"a worker cannot see the cache at {self.scratch.url}") from None
         if checksum(content) != self.data_checksum:
             raise RunError(f"the jobs' data in {self.scratch.url} has been changed; run again")
-        with np.load(io.BytesIO(content)) as file:
-            pickled = file["pickled"]
-        del content
-        return pickle.loads(pickled)
+        return pickle.loads(content)
+
+    def message(self, task: Task, jobs: Sequence[Job], common: Sequence[object]) -> bytes:
+        """The argument of `do_jobs`. It is bytes, so that Dask does not look inside for a graph."""
+        own = [name for name in task.evaluate.metrics if not registry.metrics.is_built_in(name)]
+        metrics = {name: registry.metrics.get(name) for name in own}
+        places = {id(value): place for place, value in enumerate(common)}
+
+        class Pickler(cloudpickle.Pickler):  # which sends the classes of a notebook whole
+            def persistent_id(self, value: object) -> int | None:
+                return places.get(id(value))
+
+        Pickler(file := io.BytesIO()).dump((replace(task), jobs, metrics))  # less its cut rows
+        # Apart, since plug-in files must run before their classes are unpickled.
+        return pickle.dumps((self, file.getvalue()))
 
 
-class _Visit:
-    """A worker's state during one run."""
+class _RemoteWorker:
+    """What a Dask worker holds during one run."""
 
-    def __init__(self, site: Site) -> None:
-        if code_digest(*site.modules) != site.code:  # its results would be saved under our keys
+    def __init__(self, settings: JobSettings) -> None:
+        if code_digest(*settings.modules) != settings.code:  # its results would get our keys
             raise RunError(
                 "a worker has another version of recbench; install this one on all of them"
             )
-        self.site, self._common = site, site.common()
-        here = distributed.get_worker()
-        budget = min(site.plan.budget, here.memory_manager.memory_limit or site.plan.budget)
-        self._plan = replace(site.plan, budget=budget)
-        resources = replace(site.resources, workers=here.state.nthreads, scheduler=None)
-        self._open, self._metering = ExitStack(), ExitStack()
+        self.settings, self._common = settings, settings.common()
+        here, plan = distributed.get_worker(), settings.plan
+        if limit := here.memory_manager.memory_limit:
+            pause = dask.config.get("distributed.worker.memory.pause") or 1
+            plan = replace(plan, budget=min(plan.budget, int(_BELOW_PAUSE * pause * limit)))
+        threads = here.state.nthreads if settings.resources.scheduler else plan.workers
+        resources = replace(settings.resources, workers=threads, scheduler=None)
+        self._open = ExitStack()
         self._open.enter_context(resources.thread_limits())
-        workspace = self._open.enter_context(resources.workspace(self._plan))
-        workspace.hardware += f", shared by {site.company}"
-        self._worker = Worker(workspace, MemoryMeter(), Listener())
-        self._open.callback(self._worker.release)
-        self._open.push(self._metering)
-        self._is_metering = False
-        self._task: tuple[PackedTask, Task] | None = None
-        self._accepted: set[str] = set()  # labels
+        workspace = self._open.enter_context(resources.workspace(plan))
+        workspace.hardware += f", shared by {settings.shared_by}"
+        meter = self._open.enter_context(MemoryMeter())
+        # Another machine may not see the output folder.
+        checkpoints = settings.checkpoints if settings.checkpoints.parent.is_dir() else None
+        self._worker = self._open.enter_context(Worker(workspace, meter, None, checkpoints))
+        self._task: Task | None = None
 
     def close(self) -> None:
         self._open.close()
 
-    def do(self, packed: PackedTask, step: Step) -> Trial | FitResult:
-        if self._task is None or self._task[0] != packed:
-            self._task = None
-            self._worker.release()
-            self._task = packed, self._unpacked(packed)
-        # Sampling memory takes a little of a core, and only a final fit records it.
-        if (is_fit := isinstance(step, FitStep)) != self._is_metering:
-            self._metering.close()
-            self._metering.enter_context(self._worker.meter if is_fit else nullcontext())
-            self._is_metering = is_fit
-        result = self._worker.do(self._task[1], step)
-        if isinstance(result, FitResult):
-            mark_as_shared(result, self.site)
-            result.model = result.model and self._packed(result.model)
-        return result
-
-    def _unpacked(self, packed: PackedTask) -> Task:
+    def do(self, content: bytes) -> list[Any]:
         try:
-            task = replace(packed.unpack(self._common), memory_plan=self._plan)
-            if task.run.label not in self._accepted:
-                for library in task.run.model.requires:
-                    import_module(library)
-                check_memory([task.run], task.train, self._plan)
+            task, jobs = self._unpacked(content)
         except Exception as error:
             reason = str(error).partition("; it would fit")[0]
             is_ours = isinstance(error, InputError)
-            raise CannotTake(f"on a worker, {reason if is_ours else repr(error)}") from None
-        self._accepted.add(task.run.label)
-        return task
+            raise NotForWorkers(f"on a worker, {reason if is_ours else repr(error)}") from None
+        results = [self._worker.do(task, job) for job in jobs]
+        for result in results:
+            if isinstance(result, FitResult) and result.model:
+                result.model = self._packed(result.model)
+        return results
+
+    def _unpacked(self, content: bytes) -> tuple[Task, Sequence[Job]]:
+        for plugin in self.settings.plugins:
+            if not plugin.is_loaded:
+                plugin.run()
+        common, plan = self._common, self._worker.workspace.plan
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, place: int) -> object:
+                return common[place]
+
+        task, jobs, metrics = Unpickler(io.BytesIO(content)).load()
+        for name, metric in metrics.items():
+            registry.metrics.register(name)(metric)
+        if self._task is None or self._task.name != task.name:  # else its rows are cut already
+            self._task = None
+            self._worker.release()
+            task = replace(task, memory_plan=plan)
+            for library in task.run.model.requires:
+                import_module(library)
+            check_memory([task.run], task.train, plan)
+            self._task = task
+        return self._task, jobs
 
     def _packed(self, model: Any) -> PackedModel:
         """A model may be as large as the memory budget, so it is streamed through the cache."""
-        name = f"{uuid4().hex}.npz"
-        with _opened(self.site.scratch, name, "wb") as file:
-            return PackedModel(pack(model, file), partial(_move, self.site.scratch, name))
-
-
-def mark_as_shared(result: FitResult, site: Site) -> None:
-    result.record.shared = True
-    result.record.cpu += f", shared by {site.company}"
+        folder, name = self.settings.scratch, f"{uuid4().hex}.npz"
+        with _opened(folder, name, "wb") as file:
+            return PackedModel(pack(model, file), partial(_move, folder, name))
 
 
 def _move(folder: Folder, name: str, target: BinaryIO) -> None:
@@ -162,34 +179,37 @@ def _opened(folder: Folder, name: str, mode: str) -> Iterator[BinaryIO]:
         raise RunError(f"cannot pass a model on through {folder.url}: {cause}") from None
 
 
-_turn = Lock()  # a process does one step at a time, with all of its threads
-_visit: _Visit | None = None
+_busy = Lock()  # a process does one job at a time, with all of its threads
+_current: _RemoteWorker | None = None
 
 
-def do_steps(message: bytes) -> list[Trial | FitResult]:
-    """The Dask task. Its argument is bytes, so that Dask does not look inside for a graph."""
-    global _visit
-    site: Site
-    steps: Sequence[Step]
-    site, packed, steps = pickle.loads(message)
-    with _turn:
-        if _visit is None or _visit.site.data_file != site.data_file:
-            _end_visit()
-            _visit = _Visit(site)
-        return [_visit.do(packed, step) for step in steps]
+def do_jobs(message: bytes) -> list[Any]:
+    """The Dask task."""
+    global _current
+    settings, content = pickle.loads(message)
+    with _busy:
+        if _current is None or _current.settings.scratch.url != settings.scratch.url:
+            _close_current()
+            _current = _RemoteWorker(settings)
+        results = _current.do(content)
+        if distributed.get_worker().status == distributed.Status.paused:
+            _close_current()  # Dask lets it go on only once the memory is given back
+        return results
 
 
-def leave() -> None:
-    """Give back a run's memory and files. If a step is still running, the next run does so."""
-    if _turn.acquire(blocking=False):
+def end_run() -> None:
+    """Give back a run's memory and files. If a job is still running, the next run does so."""
+    if _busy.acquire(blocking=False):
         try:
-            _end_visit()
+            _close_current()
         finally:
-            _turn.release()
+            _busy.release()
 
 
-def _end_visit() -> None:
-    global _visit
-    last, _visit = _visit, None
+def _close_current() -> None:
+    global _current
+    last, _current = _current, None
     if last is not None:
         last.close()
+        del last
+        release_memory()

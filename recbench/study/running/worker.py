@@ -1,94 +1,101 @@
-"""Does a study's steps, in whichever process it is."""
+"""Does a study's jobs, in whichever process it is. A job is one trial or one fit."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
 
 from recbench.blocks.chunks import DamagedStore
-from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
 from recbench.models.model import Context
 from recbench.study.listener import Listener
-from recbench.study.planning.resources import Resources, room_for_blocks
+from recbench.study.planning.resources import room_for_blocks
 from recbench.study.planning.task import Task
-from recbench.study.running.final_fits import FinalFits, FitResult
 from recbench.study.running.meter import MemoryMeter
-from recbench.study.running.steps import FitStep, Step, TrialStep
-from recbench.study.training.validation import Validation
-from recbench.study.tuning.choice import choose
-from recbench.study.tuning.trials import Trial, Trials
 
-_ATTEMPTS = 3  # at a step whose stores are damaged while it runs
+T = TypeVar("T")
+J = TypeVar("J", bound="Job")
+
+_ATTEMPTS = 3  # at a job whose stores are damaged while it runs
+
+
+class Job(Protocol):
+    """Plain data, so that it can be sent to another process."""
+
+    def run(self, task: Task, worker: "Worker") -> Any: ...
+
+    def failure(self, task: Task, cause: str) -> Any:
+        """What stands for its result if it cannot be done."""
+
+
+class Executor(Protocol):
+    """A worker in this process, or a cluster of them."""
+
+    def map(self, task: Task, jobs: Sequence[J]) -> Iterator[tuple[J, Any]]:
+        """Each job with its result, as soon as it ends."""
 
 
 class Worker:
-    """Holds the live things that tasks borrow, and what one step leaves for the next."""
+    """Holds the live things that jobs use, and what one job leaves for the next."""
 
-    def __init__(self, workspace: Workspace, meter: MemoryMeter, listener: Listener) -> None:
-        self.workspace, self.meter, self.listener = workspace, meter, listener
-        self._stage = ""  # of the progress line
-        self._purpose: tuple[Task, Any] | None = None  # which steps `_shared` serves
-        self._shared: Trials | FinalFits | None = None
+    def __init__(
+        self,
+        workspace: Workspace,
+        meter: MemoryMeter | None = None,
+        listener: Listener | None = None,
+        checkpoints: Path | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.meter = meter or MemoryMeter()
+        self.listener = listener or Listener()
+        self.stage = ""  # begins the progress line
+        self._checkpoints = checkpoints
+        self._shared: tuple[Any, Any] | None = None
         self._open = ExitStack()
 
-    def validation(self, task: Task) -> Validation:
-        name = f"{task.run.label} on {task.split.name}"
+    def __enter__(self) -> Self:
+        return self
 
-        def progress(text: str) -> None:
-            self.listener.working(f"{name}: {self._stage}{text}")
+    def __exit__(self, *error: object) -> None:
+        self.release()
 
-        self.workspace.on_build = lambda role: progress(f"building the {role} store")
-        self.workspace.room.limit = room_for_blocks(task.run, task.train, self.workspace.plan)
-        context = Context(task.seed, self.workspace.engine, self.workspace, progress=progress)
-        return Validation(
-            task.train, task.validation, task.split_kind, task.evaluate, task.study_seed, context
-        )
+    def map(self, task: Task, jobs: Sequence[J]) -> Iterator[tuple[J, Any]]:
+        return ((job, self.do(task, job)) for job in jobs)
 
-    def do(self, task: Task, step: Step) -> Trial | FitResult:
+    def do(self, task: Task, job: Job) -> Any:
         for _ in range(_ATTEMPTS - 1):
             try:
-                return self._attempt(task, step)
+                return job.run(task, self)
             except DamagedStore as damage:
                 self.listener.say(f"{damage}; building it again")
             self.workspace.distrust()
             self.release()
-        return self._attempt(task, step)
+        return job.run(task, self)
 
-    def release(self) -> None:
-        """Let go of the folds, stores and prepared problem of the last step."""
-        self._purpose, self._shared, self._stage = None, None, ""
-        self._open.close()
+    def context(self, task: Task, seed: int) -> Context:
+        """What a model gets for a fit of this task."""
+        name, workspace = task.name, self.workspace
 
-    def _attempt(self, task: Task, step: Step) -> Trial | FitResult:
-        purpose = task, step.largest if isinstance(step, TrialStep) else None
-        if purpose != self._purpose:
-            self.release()
-            if isinstance(step, TrialStep):
-                self._open.enter_context(self.workspace.temporary(task.run.tuning.folds or 1))
-                self._shared = Trials(task.run, self.validation(task), step.largest)
-            else:
-                self._shared = FinalFits(task, self.validation(task), self.meter)
-            self._purpose = purpose
-        if isinstance(step, FitStep):
-            assert isinstance(self._shared, FinalFits)
-            return self._shared.result(task.fits[step.number], step.choice)
-        assert isinstance(self._shared, Trials)
-        self._stage = f"{step.text}: "
-        self.listener.working(f"{task.run.label} on {task.split.name}: {step.text}")
-        return self._shared.run(step.params)
+        def progress(text: str) -> None:
+            self.listener.working(f"{name}: {self.stage}{text}")
 
+        workspace.on_build = lambda role: progress(f"building the {role} store")
+        workspace.room.limit = room_for_blocks(task.run, task.train, workspace.plan)
+        return Context(seed, workspace.engine, workspace, progress=progress)
 
-@contextmanager
-def open_worker(resources: Resources, plan: MemoryPlan) -> Iterator[Worker]:
-    with MemoryMeter() as meter, resources.workspace(plan) as workspace:
-        yield Worker(workspace, meter, Listener())
+    def checkpoints(self, key: str) -> Path | None:
+        """The folder for the checkpoints of the trial or fit that has this key."""
+        return self._checkpoints and self._checkpoints / key
 
+    def shared(self, settings: Any, make: Callable[[ExitStack], T]) -> T:
+        """What `make` gives, kept for the following jobs as long as their `settings` are equal."""
+        self.release(unless=settings)
+        if self._shared is None:
+            self._shared = settings, make(self._open)
+        return self._shared[1]
 
-def run_fit(task: Task) -> Iterator[FitResult]:
-    """A task by itself, from its search to a result for each fit."""
-    with open_worker(task.resources, task.memory_plan) as worker:
-        choice = choose(task.run, worker.validation(task))
-        for number in range(len(task.fits)):
-            result = worker.do(task, FitStep(number, choice))
-            assert isinstance(result, FitResult)
-            yield result
+    def release(self, unless: Any = None) -> None:
+        """Let go of the folds, stores and prepared problem that the last job has left."""
+        if self._shared is None or self._shared[0] != unless:
+            self._shared, self.stage = None, ""
+            self._open.close()

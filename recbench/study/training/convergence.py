@@ -1,8 +1,9 @@
-"""The rules that end a fit, the same for every solver."""
+"""Tells from the objective whether a solver has converged, diverged or reached its target."""
 
 from collections import deque
 from itertools import islice, pairwise
 from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,12 @@ _VANISHED = 1e-6  # share of the starting factors' squared size
 _SETTLED_SIZE = 0.01  # share by which their squared size may change in a step
 
 _LEFT_TO_GAIN = 0.01  # share that least squares may gain on a fit that has converged
-_FEWEST_TRIAL_STEPS, _MOST_TRIAL_STEPS = 4, 30
-_TRIAL_PRECISION = 1e-12  # of the gains of least squares, as a share of the energy
-_STEPS_TO_NEXT_TRIAL = 1.1  # times those taken so far
+_FEWEST_CHECK_STEPS, _MOST_CHECK_STEPS = 4, 30
+_CHECK_PRECISION = 1e-12  # of the gains of least squares, as a share of the energy
+_STEPS_TO_NEXT_CHECK = 1.1  # times those taken so far
 
 
-class Stopper:
+class ConvergenceTest:
     """Judges the objective after each whole step."""
 
     def __init__(
@@ -37,7 +38,7 @@ class Stopper:
         self._start_size = self._size = _size(factors)
         self._window = stop.window or solver.window
         self._history = deque([objective], maxlen=2 * self._window + 1)
-        self._next_trial = 0.0
+        self._next_check = 0.0
 
     def has_diverged(self, objective: float) -> bool:
         return not isfinite(objective) or objective > self._ceiling
@@ -54,20 +55,25 @@ class Stopper:
             self._history.append(objective)
             if self._has_converged(step, factors, loss):
                 return "converged"
-        return "max-steps" if step >= stop.max_steps else None
+        return None
 
-    def is_out_of_time(self, seconds: float) -> bool:
-        return self._stop.seconds is not None and seconds >= self._stop.seconds
+    def state(self) -> tuple[Any, ...]:
+        """What it has noted since it was made, for a checkpoint."""
+        return list(self._history), self._size, self._next_check
+
+    def resume(self, state: tuple[Any, ...]) -> None:
+        history, self._size, self._next_check = state
+        self._history = deque(history, self._history.maxlen)
 
     def is_confirmed(self, factors: Factors, objective: float, loss: float) -> bool:
         """Whether least squares, tried from these factors, gains next to nothing."""
         problem = self._problem
         if problem.is_sampled:
             return False
-        noise = _TRIAL_PRECISION * problem.energy
+        noise = _CHECK_PRECISION * problem.energy
         allowed = max(_LEFT_TO_GAIN, 10 * self._stop.tolerance) * self._scale(objective, loss)
         objectives, size = [objective], _size(factors)
-        for step in islice(alternating_steps(problem, factors, loss), _MOST_TRIAL_STEPS):
+        for step in islice(alternating_steps(problem, factors, loss), _MOST_CHECK_STEPS):
             factors = step.user_factors.astype(float), step.item_factors.astype(float)
             loss = problem.loss(*factors) if step.loss is None else step.loss
             objectives.append(loss + problem.penalty(*factors))
@@ -76,7 +82,7 @@ class Stopper:
                 return False
             size, last_size = _size(factors), size
             is_growing = size > (1 + _SETTLED_SIZE) * last_size
-            if len(objectives) > _FEWEST_TRIAL_STEPS and not is_growing:
+            if len(objectives) > _FEWEST_CHECK_STEPS and not is_growing:
                 earlier, latest = -np.diff(objectives[-3:])
                 if _to_come(earlier, latest, noise) <= left:
                     return True
@@ -112,9 +118,9 @@ class Stopper:
             is_doubtful = self._can_stall or noise > slack
         if not is_doubtful:
             return True
-        if step < self._next_trial:
+        if step < self._next_check:
             return False
-        self._next_trial = _STEPS_TO_NEXT_TRIAL * step
+        self._next_check = _STEPS_TO_NEXT_CHECK * step
         return self.is_confirmed(factors, objective, loss)
 
     def _scale(self, objective: float, loss: float) -> float:

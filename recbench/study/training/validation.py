@@ -1,10 +1,9 @@
 """Judges fits on rows held out of training, for tuning and early stopping. No test row is here."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from math import inf
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from recbench.common.errors import InputError, NonFinitePredictions, unknown_nam
 from recbench.data.dataset import Rows
 from recbench.data.splits.kinds import Given, SplitKind
 from recbench.data.training import Training, training_of
+from recbench.evaluation.cold_users import SideDataWatch
 from recbench.evaluation.columns import describe_metrics, settings_for
 from recbench.evaluation.protocol import FULL_RANKING, Protocol
 from recbench.evaluation.scoring import score
@@ -19,7 +19,8 @@ from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Context, Model
 from recbench.predictors.predictor import Predictor
 from recbench.study.file.spec import Tuning
-from recbench.study.training.fitting import Fitter, SolverPlan, input_of
+from recbench.study.training.loop import Trained, Validator
+from recbench.study.training.trainer import SolverPlan, Trainer, input_of
 
 
 class NothingToScore(InputError):
@@ -30,7 +31,7 @@ class NothingToScore(InputError):
 class Fold:
     train: Training
     held_out: Rows
-    context: Context
+    seed: int  # of the order of ties
     protocol: Protocol = FULL_RANKING
 
 
@@ -43,23 +44,23 @@ class Validation:
     kind: SplitKind
     evaluate: EvaluateSpec
     study_seed: int
-    context: Context
+    seed: int
 
     def folds(self, how: Tuning) -> tuple[list[Fold], str]:
         """The folds, and a few words on what they are."""
-        train, context, spec, seed = self.train, self.context, self.evaluate, self.study_seed
+        train, spec, seed = self.train, self.evaluate, self.study_seed
         among = f", ranked among {spec.n_negatives:,} sampled negatives" * bool(spec.n_negatives)
         if self.given is not None:
             protocol = Protocol().with_candidates(train, self.given, spec, seed, "validation")
             is_file = isinstance(self.kind, Given)
             rows = "the fold's validation file" if is_file else "the split's validation rows"
-            return [Fold(train, self.given, context, protocol)], rows + among
+            return [Fold(train, self.given, self.seed, protocol)], rows + among
         settings = {"folds": how.folds, "holdout": how.holdout, "seed": self.study_seed}
         folds = []
         for part in self.kind.inner(train, **settings):  # type: ignore[arg-type]
             inner = training_of(train, part)
             protocol = Protocol.of_split(train, part, inner, spec, seed)
-            folds.append(Fold(inner, train.rows.take(part.test), context, protocol))
+            folds.append(Fold(inner, train.take(part.test), self.seed, protocol))
         return folds, self.kind.describe_inner(train, **settings) + among  # type: ignore[arg-type]
 
 
@@ -86,11 +87,11 @@ class Criterion:
             raise InputError(f"{where}: {unknown_name('metric', column, usable)}")
         return cls(column, spec, known[column]["higher_is_better"])
 
-    def score(self, predictor: Predictor, fold: Fold) -> float:
-        context, spec = fold.context, self.spec
+    def score(self, predictor: Predictor, fold: Fold, context: Context) -> float:
         assert context.workspace is not None
+        spec = self.spec
         summary = score(
-            predictor, fold.train, fold.held_out, spec, engine=context.engine, seed=context.seed,
+            predictor, fold.train, fold.held_out, spec, engine=context.engine, seed=fold.seed,
             memory_bytes=context.workspace.plan.ranking_bytes, rate=not spec.k, rank=bool(spec.k),
             protocol=fold.protocol,
         ).summary  # fmt: skip
@@ -101,43 +102,45 @@ class Criterion:
             )
         return summary[self.column]
 
+    def validator(self, fold: Fold, context: Context) -> Validator:
+        return Validator(lambda found: self.score(found, fold, context), self.higher_is_better)
+
     def cost(self, value: float) -> float:
         """Lower is better."""
         return -value if self.higher_is_better else value
 
 
+class BestStep(NamedTuple):
+    """Where early stopping has found that a fit should end."""
+
+    step: int
+    ran_out: bool  # of steps or of time, before the validation score had stopped improving
+
+    @classmethod
+    def of(cls, fits: Sequence[Trained]) -> "BestStep":
+        """The mean over fits that each had a validator."""
+        step = max(1, round(np.mean([fit.steps or 0 for fit in fits])))
+        return cls(step, any(fit.status in ("max-steps", "time-limit") for fit in fits))
+
+
 def fit_on_fold(
-    model: Model, plan: SolverPlan, fold: Fold, stop_on: Criterion | None
-) -> tuple[Predictor, int | None]:
-    """The predictor and, with early stopping, the step at which it was best."""
-    plan = replace(plan, stop=plan.stop.model_copy(update={"seconds": None}))  # would not repeat
-    best: tuple[float, int | None, Predictor | None] = inf, None, None
-
-    def consider(step: int | None, predictor: Predictor) -> None:
-        nonlocal best
-        assert stop_on is not None
-        with suppress(NonFinitePredictions):
-            if (cost := stop_on.cost(stop_on.score(predictor, fold))) < best[0]:
-                best = cost, step, predictor
-
-    def watch(step: int, predictor: Callable[[], Predictor]) -> bool:
-        if step % plan.stop.every:
-            return False
-        consider(step, predictor())
-        return step - (best[1] or 0) >= plan.stop.patience * plan.stop.every
-
-    if stop_on is None:
-        predictor = model.fit_trial(input_of(model, fold.train), fold.context)
-        best = inf, None, predictor or Fitter(model, fold.train, fold.context).fit(plan).predictor
-    else:
-        last = Fitter(model, fold.train, fold.context).fit(plan, watch)
-        if last.predictor is not None and (not last.steps or last.steps % plan.stop.every):
-            consider(last.steps, last.predictor)
-    if best[2] is None:
+    model: Model,
+    plan: SolverPlan,
+    fold: Fold,
+    context: Context,
+    stop_on: Criterion | None = None,
+    checkpoint: Path | None = None,
+) -> Trained:
+    """Its predictor is never None. With `stop_on`, it is that of the best step."""
+    if stop_on is None and model.has("fit_trial"):
+        watch = SideDataWatch(input_of(model, fold.train), context)
+        if quick := model.fit_trial(watch.train, context):
+            return Trained(watch.mark(quick), "converged", 0.0)
+    trained = Trainer(model, fold.train, context).fit(
+        plan.with_stop(seconds=None),  # what a time limit chooses would not repeat
+        validator=stop_on.validator(fold, context) if stop_on else None,
+        checkpoint=checkpoint,
+    )
+    if trained.predictor is None:
         raise NonFinitePredictions("the fit diverged on the validation rows")
-    return best[2], best[1]
-
-
-def mean_steps(steps: Sequence[int | None]) -> int | None:
-    """Over folds."""
-    return None if None in steps else max(1, round(np.mean(steps)))  # type: ignore[arg-type]
+    return trained

@@ -15,17 +15,26 @@ _EDGE = 0.05  # share of a range that counts as its end
 
 
 def proposals(plan: RunPlan, costs: Sequence[float], seed: int) -> Iterator[list[Params]]:
-    """Batches of points. The caller adds a batch's costs to `costs` before it asks for the next.
+    """Batches of points, of which the first is the model's defaults.
 
-    A lower cost is better, and NaN means that the trial failed.
+    The caller adds a batch's costs to `costs` before it asks for the next. A lower cost is better,
+    and NaN means that the trial failed.
     """
     if plan.has_range:
         yield from _within_ranges(plan, costs, seed)
         return
     points = grid_points(plan, plan.space)
     # A larger budget tries all that a smaller one does.
-    chosen = np.random.default_rng(seed).permutation(len(points))[: plan.trials]
-    yield [points[at] for at in sorted(chosen)]
+    drawn = [points[at] for at in np.random.default_rng(seed).permutation(len(points))]
+    first = points[0] | plan.defaults
+    chosen = [first] * bool(plan.defaults)
+    chosen += [point for point in drawn if point not in chosen][: plan.trials - len(chosen)]
+
+    def place(point: Params) -> list[int]:
+        """Each axis starts at its default, so that shared work is still done only once."""
+        return [v != first[k] and 1 + ends(plan.space[k]).index(v) for k, v in point.items()]
+
+    yield sorted(chosen, key=place)
 
 
 def grid_points(plan: RunPlan, grid: Space) -> list[Params]:
@@ -42,17 +51,34 @@ def _within_ranges(plan: RunPlan, costs: Sequence[float], seed: int) -> Iterator
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     startup = plan.tuning.random_trials or max(2, min(10, plan.trials // 3))
-    study = optuna.create_study(
-        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup)
+    # Optuna's defaults for these options have changed before, and the trials with them.
+    sampler = optuna.samplers.TPESampler(
+        seed=seed, n_startup_trials=startup, n_ei_candidates=24, multivariate=True, group=False
     )
+    study = optuna.create_study(sampler=sampler)
+    # The sampler is told the nearest point of the space where a default lies outside it.
+    nearest = {name: _nearest(plan.space[name], value) for name, value in plan.defaults.items()}
+    study.enqueue_trial({name: value for name, value in nearest.items() if value is not None})
     while (done := len(costs)) < plan.trials:
         trials = [study.ask() for _ in range(1 if done else min(startup, plan.trials))]
-        yield [_suggested(plan, trial) for trial in trials]
+        points = [_suggested(plan, trial) for trial in trials]
+        points[0] |= {} if done else plan.defaults
+        yield points
         for trial, cost in zip(trials, costs[done:], strict=True):
             if isnan(cost):
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
             else:
                 study.tell(trial, cost)
+
+
+def _nearest(values: list[Any] | Range, value: Any) -> Any:
+    """In the terms that `_suggested` asks in; None if nothing is near."""
+    if not isinstance(values, Range):
+        return values.index(value) if value in values else None
+    if not is_number(value):
+        return None
+    value = min(max(value, values.low), values.high)
+    return round((value - values.low) / values.step) if values.step else value
 
 
 def _suggested(plan: RunPlan, trial: Any) -> Params:

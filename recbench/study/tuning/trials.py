@@ -5,27 +5,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from math import nan
+from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from recbench.blocks.chunks import DamagedStore
 from recbench.common.errors import InputError, RunError
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.protocol import CannotFoldIn
-from recbench.evaluation.spec import EvaluateSpec
-from recbench.models.model import Model, Search
+from recbench.models.model import Context, Model, Search
 from recbench.predictors.predictor import Predictor
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.space import Params
-from recbench.study.training.fitting import SolverPlan, predicts_ratings
+from recbench.study.training.trainer import SolverPlan
 from recbench.study.training.validation import (
-    Criterion,
+    BestStep,
     Fold,
     NothingToScore,
     Validation,
     fit_on_fold,
-    mean_steps,
 )
 
 
@@ -37,46 +38,33 @@ class Trial:
     seconds: float = 0.0
     method: str = ""  # what the validation rows are; empty if none could be held out
     steps: int | None = None  # the best step, with early stopping
+    ran_out: bool = False  # of steps, while it was still improving
     beats_fallback: bool = True
     error: str = ""
     refusal: str = ""  # the error's message, if it was bad input
     cannot_fold_in: bool = False  # as the protocol needs, so no other trial can be scored either
 
 
-def tuning_criterion(run: RunPlan, evaluate: EvaluateSpec, implicit: bool) -> Criterion:
-    rates, where = predicts_ratings(run.model, implicit), f"run {run.label!r}: tuning.metric"
-    return Criterion.of(run.tuning.metric or run.trial_solver.stop.metric, evaluate, rates, where)
-
-
-def stopping_criterion(
-    run: RunPlan, solver: SolverPlan, evaluate: EvaluateSpec, implicit: bool
-) -> Criterion | None:
-    if solver.stop.metric is None:
-        return None
-    rates, where = predicts_ratings(run.model, implicit), f"run {run.label!r}: stop.metric"
-    return Criterion.of(solver.stop.metric, evaluate, rates, where)
-
-
 class Trials:
     """A run's folds on one split, with the work that its trials share."""
 
-    def __init__(self, run: RunPlan, validation: Validation, largest: Params) -> None:
-        self._run, self._validation, self._largest = run, validation, largest
+    def __init__(
+        self, run: RunPlan, validation: Validation, context: Context, largest: Params
+    ) -> None:
+        self._run, self._validation = run, validation
+        self._context, self._largest = context, largest
         evaluate, implicit = validation.evaluate, validation.train.implicit
-        self._criterion = tuning_criterion(run, evaluate, implicit)
-        self._stop_on = stopping_criterion(run, run.trial_solver, evaluate, implicit)
+        self._criterion = run.tuning_criterion(evaluate, implicit)
+        self._stop_on = run.stopping_criterion(run.trial_solver, evaluate, implicit)
         self._fallback_errors: tuple[Model | None, np.ndarray] = None, np.empty(0)
         self._hopeless: Trial | None = None
 
     @cached_property
-    def _folds(self) -> tuple[list[Fold], str]:
+    def _folds(self) -> tuple[list[tuple[Fold, Context]], str]:
         folds, method = self._validation.folds(self._run.tuning)
-        return [
-            replace(fold, context=replace(fold.context, search=Search(self._largest)))
-            for fold in folds
-        ], method
+        return [(f, replace(self._context, search=Search(self._largest))) for f in folds], method
 
-    def run(self, params: Params) -> Trial:
+    def run(self, params: Params, checkpoints: Path | None) -> Trial:
         """An error in the model fails this trial alone, since other values may do well."""
         if self._hopeless:
             return self._hopeless
@@ -86,7 +74,7 @@ class Trials:
                 import_module(library)
             started = perf_counter()
             folds, method = self._folds
-            trial = self._scored(self._run.with_params(params), folds)
+            trial = self._scored(self._run.with_params(params), folds, checkpoints)
         except (NothingToScore, RunError, DamagedStore):
             raise
         except CannotFoldIn as error:
@@ -96,33 +84,49 @@ class Trials:
             trial = Trial(error=f"{type(error).__name__}: {error}", refusal=refusal)
         return replace(trial, seconds=perf_counter() - started, method=method)
 
-    def _scored(self, model: Model, folds: Sequence[Fold]) -> Trial:
+    def _scored(
+        self, model: Model, folds: Sequence[tuple[Fold, Context]], checkpoints: Path | None
+    ) -> Trial:
         fallback = model.fallback() if self._run.own_grid and not self._criterion.spec.k else None
-        scores, steps, errors = [], [], []
-        for fold in folds:
-            predictor, step = fit_on_fold(model, self._run.trial_solver, fold, self._stop_on)
-            scores.append(self._criterion.score(predictor, fold))
-            steps.append(step)
-            errors += [self._squared_errors(predictor, fold)] if fallback else []
-            del predictor
+        scores, fits, errors = [], [], []
+        for number, (fold, context) in enumerate(folds):
+            path = checkpoints and checkpoints / f"fold{number}"
+            fit = fit_on_fold(model, self._run.trial_solver, fold, context, self._stop_on, path)
+            assert fit.predictor is not None
+            scores.append(self._criterion.score(fit.predictor, fold, context))
+            errors += [self._squared_errors(fit.predictor, fold)] if fallback else []
+            fits.append(fit := replace(fit, predictor=None))
         beats = not fallback or self._beats(fallback[0], np.concatenate(errors), folds)
-        return Trial(float(np.mean(scores)), steps=mean_steps(steps), beats_fallback=beats)
+        steps, ran_out = BestStep.of(fits) if self._stop_on else (None, False)
+        return Trial(float(np.mean(scores)), steps=steps, ran_out=ran_out, beats_fallback=beats)
 
-    def _squared_errors(self, predictor: Predictor, fold: Fold) -> np.ndarray:
+    def _squared_errors(self, predictor: Predictor | None, fold: Fold) -> np.ndarray:
+        assert predictor is not None
         rows, clip = rated_rows(fold.train, fold.held_out), self._validation.evaluate.clip
         return (predict_rows(predictor, fold.train, rows, clip=clip) - rows.value) ** 2
 
-    def _beats(self, fallback: Model, errors: np.ndarray, folds: Sequence[Fold]) -> bool:
+    def _beats(
+        self, fallback: Model, errors: np.ndarray, folds: Sequence[tuple[Fold, Context]]
+    ) -> bool:
         """By one standard error of the mean gain, with the rows of a user taken together."""
         if fallback != self._fallback_errors[0]:
             self._fallback_errors = fallback, np.concatenate([
-                self._squared_errors(fit_on_fold(fallback, SolverPlan(), fold, None)[0], fold)
-                for fold in folds
+                self._squared_errors(fit_on_fold(fallback, SolverPlan(), fold, own).predictor, fold)
+                for fold, own in folds
             ])  # fmt: skip
         gains = self._fallback_errors[1] - errors
-        users = np.concatenate([rated_rows(fold.train, fold.held_out).user for fold in folds])
+        users = np.concatenate([rated_rows(fold.train, fold.held_out).user for fold, _ in folds])
         n_users = np.count_nonzero(np.bincount(users))
         if n_users < 2:
             return False
         by_user = np.bincount(users, gains - gains.mean())
         return bool(gains.sum() > np.sqrt(by_user @ by_user * n_users / (n_users - 1)))
+
+
+def trials_table(points: Sequence[Params], trials: Sequence[Trial]) -> pd.DataFrame:
+    rows = []
+    for number, (point, trial) in enumerate(zip(points, trials, strict=True), 1):
+        extras: dict[str, Any] = {"best_step": trial.steps, "error": trial.error}
+        row = {"trial": number, **point, "score": trial.score, "seconds": trial.seconds}
+        rows.append(row | {name: value for name, value in extras.items() if value})
+    return pd.DataFrame(rows)

@@ -18,36 +18,13 @@ from recbench.saved.joint import (
 from recbench.saved.output import Output
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, runs_frame
 from recbench.study.file.joint import about
-from recbench.study.file.source import JointStudy, Study
+from recbench.study.file.source import JointStudy
 from recbench.study.listener import Listener
-from recbench.study.planning.protocol import check_report
 from recbench.study.planning.resources import Resources
 from recbench.study.planning.runs import plan_runs
-from recbench.study.planning.study_plan import StudyPlan, check_pending, plan_study
+from recbench.study.planning.study_plan import check_fit_count, check_labels, count_fits, plan_study
 from recbench.study.running.meter import MemoryMeter, release_memory
-from recbench.study.running.resume import work_left
-from recbench.study.running.runner import run_study
-
-_FIT_COLUMNS = ["run", "label", "model", "solver", "split", "trials"]
-
-
-def checked_plan(
-    study: Study, resources: Resources, only: Sequence[str], listener: Listener
-) -> StudyPlan:
-    planned = plan_study(study, resources, only, listener)
-    check_report(planned.study.spec)
-    return planned
-
-
-def fits_to_come(planned: StudyPlan, out: Path, fresh: bool, listener: Listener) -> pd.DataFrame:
-    """What a run would fit, once it has passed the checks that a run makes."""
-    pending = work_left(planned, out, fresh).to_fit
-    check_pending(planned, pending, listener)
-    rows = [
-        (f.run, f.plan.label, f.plan.model_name, f.solver.name, f.split.name, f.plan.trials)
-        for f in pending
-    ]
-    return pd.DataFrame(rows, columns=_FIT_COLUMNS)
+from recbench.study.running.runner import fits_to_come, run_study
 
 
 def joint_fits_to_come(
@@ -59,17 +36,24 @@ def joint_fits_to_come(
     listener: Listener,
 ) -> pd.DataFrame:
     """Checks every data set: first without reading any, and then each with its data."""
+    runs = {}
     for name, study in joint.parts.items():
         with about(name):
-            plan_runs(study.spec, study.base)
+            runs[name] = plan_runs(study.spec, study.base)
             _ = study.split_kind
+    if all(runs.values()):  # else the data decides the labels
+        check_labels(only, [run for own in runs.values() for run in own])
+    counts = {name: count_fits(own, 1) for name, own in runs.items()}
+    check_fit_count(sum(counts.values()))
     frames = {}
     for name, study in joint.parts.items():
         with about(name):
             listener.say(f"Data set {name}")
-            planned = checked_plan(study, resources, only, listener)
+            planned = plan_study(study, resources, only, listener, is_part=bool(runs[name]))
             frames[name] = fits_to_come(planned, part_folder(out, name), fresh, listener)
+            counts[name] = count_fits(planned.runs, len(planned.splits))
             del planned
+        check_fit_count(sum(counts.values()))
     return joint_frame(frames)
 
 
@@ -91,11 +75,13 @@ def run_joint(
             part.check_free([MANIFEST_FILE, RUNS_FILE, *report_paths(part.path)])
         if place := set_aside_single(output):
             listener.say(f"The results of another study that were here have been moved to {place}")
+        # Until the last data set is done, its results and the first's may be of different studies.
+        output.change({INDEX_FILE: None, RUNS_FILE: None})
         for number, (name, study) in enumerate(joint.parts.items(), 1):
             listener.say(f"Data set {number} of {len(parts)}: {name}")
             release_memory()
             with about(name), MemoryMeter() as meter:  # its own, since each has other data loaded
-                planned = plan_study(study, resources, only, listener)
+                planned = plan_study(study, resources, only, listener, is_part=True)
                 frames[name] = runs_frame(run_study(planned, parts[name], fresh, meter, listener))
                 del planned
             output.set_aside += [f"{name}/{path}" for path in parts[name].set_aside]
