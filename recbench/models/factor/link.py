@@ -5,6 +5,7 @@ from scipy import sparse
 
 from recbench.common.bands import slices
 from recbench.common.compiled import FLOAT32, kernel, reads, writes
+from recbench.common.simd import LINE, load_line, splat_line, store, total
 from recbench.neighbors.csr import as_csr
 from recbench.solvers.strips import STRIP_BYTES, multiply, new_strip
 
@@ -68,13 +69,14 @@ def _next_direction(
     kept: float, residual: np.ndarray, ridges: np.ndarray, scales: np.ndarray, direction: np.ndarray
 ) -> float:
     """direction = kept·direction + scales·residual. Returns the ridges' penalty on it."""
-    penalties = np.zeros(_COLUMNS, np.float32)
+    penalty, keep = splat_line(scales, 0), splat_line(scales, kept)
     for row in range(len(ridges)):
-        ridge, scale = ridges[row], scales[row]
-        for k in range(_COLUMNS):
-            direction[row, k] = along = kept * direction[row, k] + scale * residual[row, k]
-            penalties[k] += ridge * along * along
-    return penalties.sum()
+        ridge, scale = splat_line(ridges, ridges[row]), splat_line(scales, scales[row])
+        for at in range(row * _COLUMNS, (row + 1) * _COLUMNS, LINE):
+            line = keep * load_line(direction, at) + scale * load_line(residual, at)
+            store(direction, at, line)
+            penalty = penalty + ridge * line * line
+    return total(penalty)
 
 
 @kernel(FLOAT32, _READ, _READ, _BY_ROW, _BY_ROW, _WRITTEN, _WRITTEN)
@@ -88,12 +90,13 @@ def _advance(
     residual: np.ndarray,
 ) -> float:
     """Take the step, given XᵀX·direction in `curved`. Returns the residual's scaled squares."""
-    squares = np.zeros(_COLUMNS, np.float32)
+    squares, length = splat_line(scales, 0), splat_line(scales, step)
     for row in range(len(ridges)):
-        ridge, scale = ridges[row], scales[row]
-        for k in range(_COLUMNS):
-            along = direction[row, k]
-            change[row, k] += step * along
-            residual[row, k] = left = residual[row, k] - step * (curved[row, k] + ridge * along)
-            squares[k] += scale * left * left
-    return squares.sum()
+        ridge, scale = splat_line(ridges, ridges[row]), splat_line(scales, scales[row])
+        for at in range(row * _COLUMNS, (row + 1) * _COLUMNS, LINE):
+            along = load_line(direction, at)
+            store(change, at, load_line(change, at) + length * along)
+            line = load_line(residual, at) - length * (load_line(curved, at) + ridge * along)
+            store(residual, at, line)
+            squares = squares + scale * line * line
+    return total(squares)
