@@ -9,8 +9,11 @@ from scipy import sparse
 from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.training import Training
-from recbench.models.baselines.baseline import Baseline, fit_base
-from recbench.models.model import Context
+from recbench.models.baselines.baseline import Baseline
+
+
+def fit_base(train, tags=True, slopes=False, **ridges):
+    return Baseline(baseline_tags=tags, baseline_slopes=slopes, **ridges).fit_base(train)
 
 
 def ids(count):
@@ -153,16 +156,6 @@ def test_tags_that_only_cold_items_have_change_nothing():
 def test_without_slopes_the_predictor_has_offsets_only():
     train, _ = simulated({"user": 1, "slope": 5, "item": 20, "tag": 2})
     assert fit_base(train, slopes=False).predictor.item_factors.shape == (1500, 0)
-
-
-@given(trainings(), st.booleans(), st.booleans())
-def test_model_passes_its_parameters_on(train, tags, slopes):
-    ridges = {"user_ridge": 1.0, "item_ridge": 2.0, "tag_ridge": 3.0}
-    model = Baseline(baseline_tags=tags, baseline_slopes=slopes, **ridges)
-    scores = model.fit(train, Context()).score_users(np.arange(len(train.users)))
-    np.testing.assert_array_equal(
-        scores, table(fit_base(train, tags=tags, slopes=slopes, **ridges))
-    )
 
 
 @pytest.mark.parametrize("bad", [0, -1, float("inf"), float("nan")])

@@ -11,7 +11,6 @@ from recbench.common.bands import extremes, map_bands, mean_of, standard_deviati
 from recbench.data.design import standardised, unit_rows
 from recbench.data.training import Training
 from recbench.models.baselines.effects import EffectsProblem
-from recbench.models.baselines.row_sums import RowSums
 from recbench.models.model import Context, Model
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
@@ -21,48 +20,6 @@ from recbench.predictors.predictor import Predictor
 class Base:
     predictor: FactorPredictor  # an item's offset includes its tag terms; factors hold any slopes
     ridges: dict[str, float]  # given or estimated, by name
-
-
-def fit_base(
-    train: Training,
-    *,
-    tags: bool = True,
-    slopes: bool = False,
-    user_ridge: float | None = None,
-    item_ridge: float | None = None,
-    tag_ridge: float | None = None,
-) -> Base:
-    """Fit the baseline. A ridge left as None is estimated from the training rows.
-
-    With `tags`, an item's effect has terms for its unit-length tag vector (ridge "tag") and for
-    log(1 + its tag count) and "has no tags" (ridge "summary"). `slopes` also gives each user a
-    slope on the standardised log tag count (ridge "slope"); the predictor then has one factor,
-    and otherwise offsets only.
-    """
-    values, counts = train.rows.value, train.item_counts
-    mean, scale = mean_of(values), standard_deviation(values) if np.ptp(extremes(values)) else 0.0
-    standard = map_bands(lambda band: (band - mean) / (scale or np.inf), values)
-
-    ones = np.ones(len(counts))
-    traits, groups = {"user": ones}, {}
-    terms = sparse.csr_array(ones[:, None])
-    if tags and (matrix := train.items.tag_matrix) is not None:
-        tag_counts = np.diff(matrix.indptr)
-        breadth, untagged = (
-            standardised(x, counts) for x in (np.log1p(tag_counts), tag_counts == 0)
-        )
-        summary = sparse.csr_array(np.column_stack([breadth, untagged]))
-        terms = sparse.hstack([terms, summary, unit_rows(matrix)], format="csr")
-        groups = {"summary": slice(1, 3), "tag": slice(3, None)}
-        if slopes and breadth.any():
-            traits["slope"] = breadth
-
-    rows = RowSums(train.user_counts, train.rows.item, len(counts))
-    problem = EffectsProblem(rows, standard, traits, terms, groups)
-    ridges, effects = problem.estimate({"user": user_ridge, "item": item_ridge, "tag": tag_ridge})
-    user, item = scale * effects.user, scale * (effects.item + terms @ effects.terms)
-    user_factors, item_factors = user[1:].T.copy(), np.array([*traits.values()])[1:].T.copy()
-    return Base(FactorPredictor(mean, user[0], item, user_factors, item_factors), ridges)
 
 
 class BaselineParameters(Model):
@@ -99,11 +56,35 @@ class Baseline(BaselineParameters):
         return self.fit_base(train).predictor
 
     def fit_base(self, train: Training) -> Base:
-        return fit_base(
-            train,
-            tags=self.baseline_tags,
-            slopes=self.baseline_slopes,
-            user_ridge=self.user_ridge,
-            item_ridge=self.item_ridge,
-            tag_ridge=self.tag_ridge,
+        """Fit the baseline. A ridge left as None is estimated from the training rows.
+
+        An item's effect may have terms for its unit-length tag vector (ridge "tag"), and for
+        log(1 + its tag count) and "has no tags" (ridge "summary"). Users' slopes on the
+        standardised log tag count (ridge "slope") give the predictor its only factor.
+        """
+        values, counts = train.rows.value, train.item_counts
+        mean, scale = (
+            mean_of(values),
+            standard_deviation(values) if np.ptp(extremes(values)) else 0.0,
         )
+        standard = map_bands(lambda band: (band - mean) / (scale or np.inf), values)
+
+        ones = np.ones(len(counts))
+        traits, groups = {"user": ones}, {}
+        terms = sparse.csr_array(ones[:, None])
+        if self.baseline_tags and (matrix := train.items.tag_matrix) is not None:
+            tag_counts = np.diff(matrix.indptr)
+            breadth, untagged = (
+                standardised(x, counts) for x in (np.log1p(tag_counts), tag_counts == 0)
+            )
+            summary = sparse.csr_array(np.column_stack([breadth, untagged]))
+            terms = sparse.hstack([terms, summary, unit_rows(matrix)], format="csr")
+            groups = {"summary": slice(1, 3), "tag": slice(3, None)}
+            if self.baseline_slopes and breadth.any():
+                traits["slope"] = breadth
+
+        given = {"user": self.user_ridge, "item": self.item_ridge, "tag": self.tag_ridge}
+        ridges, effects = EffectsProblem(train, standard, traits, terms, groups).estimate(given)
+        user, item = scale * effects.user, scale * (effects.item + terms @ effects.terms)
+        user_factors, item_factors = user[1:].T.copy(), np.array([*traits.values()])[1:].T.copy()
+        return Base(FactorPredictor(mean, user[0], item, user_factors, item_factors), ridges)

@@ -14,6 +14,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from recbench.common.bands import spans, sums_by
+from recbench.data.training import Training
 from recbench.models.baselines.row_sums import RowSums
 
 _FIRST_RIDGE = 10.0
@@ -31,26 +33,31 @@ class Effects:
 
 
 class EffectsProblem:
-    """`traits` maps a ridge's name to its z, and `groups` one to its columns of `terms`.
+    """The regression of `values`, one for each training row.
 
+    `traits` gives each z, and `groups` each range of columns of `terms`, by the name of its ridge.
     `terms` has a row per item. Its columns that are in no group are not penalised.
     """
 
     def __init__(
         self,
-        rows: RowSums,
+        train: Training,
         values: np.ndarray,
         traits: Mapping[str, np.ndarray],
         terms: sparse.csr_array,
         groups: Mapping[str, slice],
     ) -> None:
-        self._rows, self._groups = rows, groups
+        (n_users, n_items), users, items = train.shape, train.rows.user, train.rows.item
+        self._rows, self._groups = RowSums(train.user_counts, items, n_items), groups
         self._trait_names, self._traits = list(traits), np.array(list(traits.values()))
         self._terms, self._terms_t, self._squares_t = terms, terms.T, terms.power(2).T
-        self._counts = rows.by_item(np.ones(rows.n_users))
+        self._counts = train.item_counts.astype(np.float64)
         self._grams = np.array([self._by_user(trait) for trait in self._traits])
-        self._user_sums = np.array([rows.values(values, trait)[0] for trait in self._traits])
-        self._item_sums = rows.values(values, np.ones(rows.n_items))[1]
+        self._item_sums = sums_by(items, values, n_items)
+        self._user_sums = np.zeros((len(traits), n_users))
+        for span in spans(len(values)):
+            for sums, trait in zip(self._user_sums, self._traits, strict=True):
+                sums += np.bincount(users[span], values[span] * trait[items[span]], n_users)
         self._sum_of_squares = float(values @ values)
 
     def solve(

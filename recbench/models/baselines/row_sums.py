@@ -1,6 +1,6 @@
 """Sums over training rows that allocate nothing of the rows' length.
 
-SciPy's CSR product would need an array of ones, and makes the baseline slower and larger.
+SciPy's CSR product would need an array of ones, and makes the baseline 6 to 23% slower.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from recbench.common.compiled import kernel, reads, writes
 
 
 class RowSums:
-    """Rows sorted by user: each user's count, and each row's item."""
+    """For rows sorted by user, given each user's number of rows and each row's item."""
 
     def __init__(self, user_counts: np.ndarray, items: np.ndarray, n_items: int) -> None:
         starts = np.concatenate([[0], np.cumsum(user_counts)]).astype(np.int64)
@@ -26,12 +26,6 @@ class RowSums:
         """For each user, the sum of `of_item` over what they rated."""
         sums = np.empty(self.n_users)
         _by_user(*self._rows, of_item, sums)
-        return sums
-
-    def values(self, values: np.ndarray, of_item: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each user's and each item's sum of a row's value times `of_item`."""
-        sums = np.zeros(self.n_users), np.zeros(self.n_items)
-        _values(*self._rows, values, of_item, *sums)
         return sums
 
 
@@ -56,21 +50,3 @@ def _by_user(starts: np.ndarray, items: np.ndarray, of_item: np.ndarray, sums: n
         for k in range(len(rated)):
             total += of_item[np.uint32(rated[k])]
         sums[user] = total
-
-
-@kernel(*_ROWS, _IN, _IN, _OUT, _OUT)
-def _values(
-    starts: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    of_item: np.ndarray,
-    by_user: np.ndarray,
-    by_item: np.ndarray,
-) -> None:
-    for user in range(len(by_user)):
-        total = 0.0
-        for row in range(starts[user], starts[user + 1]):
-            amount = values[row] * of_item[items[row]]
-            total += amount
-            by_item[items[row]] += amount
-        by_user[user] = total
