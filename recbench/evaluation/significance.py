@@ -124,7 +124,10 @@ def compare(
         if count < LEAST_UNITS:
             return Difference(estimate, untested=f"few {unit}")
 
-    sampling = [_sampling(differences.influence(a), n, estimate) for a, n in enumerate(effective)]
+    sampling = [
+        _sampling(differences.influence(axis), counts[axis], effective[axis], estimate)
+        for axis in range(len(counts))
+    ]
     lacks_seeds = any(
         is_seeded and any(len(mean.scores) == 1 for mean in side)
         for is_seeded, side in zip(seeded, over_seeds, strict=True)
@@ -189,9 +192,10 @@ def _sum_of_squares(values: np.ndarray) -> float:
     return float(np.einsum("i,i", values, values))
 
 
-def _sampling(influence: np.ndarray, n: float, estimate: float) -> _Variance:
+def _sampling(influence: np.ndarray, n: float, effective: float, estimate: float) -> _Variance:
+    variance = _sum_of_squares(influence) * effective / (effective - 1)
     # Where all n units agree, up to 3 in n of the others may still differ (the rule of three).
-    return _Variance(max(_sum_of_squares(influence) * n / (n - 1), (3 * estimate / n) ** 2), n - 1)
+    return _Variance(max(variance, (3 * estimate / n) ** 2), effective - 1)
 
 
 def _welch(parts: Sequence[_Variance]) -> _Variance:

@@ -1,7 +1,8 @@
 """Write a study's report from its saved results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.figures.block_map import block_map_pictures
 from recbench.report.figures.cost import cost_pictures
 from recbench.report.figures.files import picture_files
@@ -14,55 +15,43 @@ from recbench.report.figures.trade_offs import trade_off_pictures
 from recbench.report.figures.tuning import tuning_pictures
 from recbench.report.formats import table_files
 from recbench.report.latex import label_prefix
-from recbench.report.options import raw_labels
 from recbench.report.page import Contents, render_joint_page, render_page
-from recbench.report.parts import Part, parts_of
 from recbench.report.paths import FIGURES_FOLDER, PAGE, TABLES_FOLDER
-from recbench.report.rows import Row, model_rows
 from recbench.report.table import Table
-from recbench.report.tables.accuracy import accuracy_table
 from recbench.report.tables.cost import cost_table
 from recbench.report.tables.datasets import datasets_table
 from recbench.report.tables.differences import ablations_table, differences_table
 from recbench.report.tables.groups import group_tables
-from recbench.report.tables.joint_ablations import joint_ablations_table
-from recbench.report.tables.main import main_table
+from recbench.report.tables.metrics import accuracy_table, topk_table
+from recbench.report.tables.paper import joint_ablations_table, main_table
 from recbench.report.tables.race import race_table
-from recbench.report.tables.scores import reference_row, reference_tests, scored_columns
 from recbench.report.tables.sensitivity import sensitivity_tables
 from recbench.report.tables.stores import blocks_table
-from recbench.report.tables.topk import topk_table
 from recbench.report.tables.tuning import tuning_table
 from recbench.saved.joint import JointResults, open_results
 from recbench.saved.output import Output
-from recbench.saved.results import Results
 
 
 def write_report(output: Output) -> None:
     """Write `tables/`, `figures/` and `report.html`, and remove those that no longer apply."""
     results = open_results(output.path)
-    if isinstance(results, JointResults):
-        _write_joint(output, results)
-    else:
-        _write_study(output, results, model_rows(results))
-
-
-def _write_joint(output: Output, results: JointResults) -> None:
-    parts, contents = parts_of(results), {}
-    for part in parts:
-        with Output(part.results.path) as own:
-            contents[part] = _write_study(own, part.results, part.rows)
-        output.set_aside += [f"{part.name}/{path}" for path in own.set_aside]
-    joint = _contents(output, joint_tables(parts), list(cost_pictures(parts)))
+    datasets = datasets_of(results)
+    if not isinstance(results, JointResults):
+        _write_study(output, datasets[0])
+        return
+    contents = {}
+    for data in datasets:
+        with Output(data.results.path) as own:
+            contents[data] = _write_study(own, DatasetResults(data.results))  # as if it were alone
+        output.set_aside += [f"{data.name}/{path}" for path in own.set_aside]
+    joint = _contents(output, joint_tables(datasets), list(cost_pictures(datasets)))
     page = render_joint_page(results.manifest, joint, contents)
-    raw = {label: text for part in parts for label, text in raw_labels(part.manifest).items()}
-    _write(output, joint, page, _prefix(results.manifest.name, list(results.values())), raw)
+    _write(output, joint, page, results.manifest.name, datasets)
 
 
-def _write_study(output: Output, results: Results, rows: list[Row]) -> Contents:
-    contents = _contents(output, study_tables(results, rows), list(study_pictures(results, rows)))
-    prefix = _prefix(results.manifest.name, [results])
-    _write(output, contents, render_page(results, contents), prefix, raw_labels(results.manifest))
+def _write_study(output: Output, data: DatasetResults) -> Contents:
+    contents = _contents(output, study_tables(data), list(study_pictures(data)))
+    _write(output, contents, render_page(data, contents), data.manifest.name, [data])
     return contents
 
 
@@ -70,16 +59,13 @@ def _contents(output: Output, tables: Sequence[Table], pictures: Sequence[Pictur
     return Contents(tables, pictures, picture_files(pictures, FIGURES_FOLDER, output.read))
 
 
-def _prefix(name: str, results: Sequence[Results]) -> str:
-    """A study that has no name of its own is told from others by its content."""
-    manifests = [each.manifest for each in results]
-    content = tuple(fact for each in manifests for fact in (each.study, each.data.hash))
-    return label_prefix(name, None if manifests[0].study.get("name") else content)
-
-
 def _write(
-    output: Output, contents: Contents, page: str, prefix: str, raw: Mapping[str, str]
+    output: Output, contents: Contents, page: str, name: str, datasets: Sequence[DatasetResults]
 ) -> None:
+    # A study that has no name of its own is told from others by its content.
+    content = tuple(fact for d in datasets for fact in (d.manifest.study, d.manifest.data.hash))
+    prefix = label_prefix(name, None if datasets[0].manifest.study.get("name") else content)
+    raw = {label: code for data in datasets for label, code in data.latex_labels.items()}
     files = {**contents.figure_files, PAGE: page.encode()}
     for table in contents.tables:
         files.update(table_files(table, TABLES_FOLDER, prefix, raw))
@@ -88,38 +74,36 @@ def _write(
     output.change(gone | {path: data for path, data in files.items() if output.read(path) != data})
 
 
-def study_pictures(results: Results, rows: list[Row]) -> Iterator[Picture]:
-    yield from group_pictures(results, rows)
-    yield from trade_off_pictures(results, rows)
-    yield from cost_pictures([Part("", results, rows)])
-    yield from convergence_pictures(results, rows)
-    yield from error_pictures(results, rows)
-    yield from item_error_pictures(results, rows)
-    yield from tuning_pictures(results)
-    yield from sensitivity_pictures(results)
-    yield from block_map_pictures(results)
+def study_pictures(data: DatasetResults) -> Iterator[Picture]:
+    yield from group_pictures(data)
+    yield from trade_off_pictures(data)
+    yield from cost_pictures([data])
+    yield from convergence_pictures(data.results, data.rows)
+    yield from error_pictures(data.results, data.rows)
+    yield from item_error_pictures(data.results, data.rows)
+    yield from tuning_pictures(data.results)
+    yield from sensitivity_pictures(data.results)
+    yield from block_map_pictures(data.results)
 
 
-def study_tables(results: Results, rows: list[Row]) -> list[Table]:
+def study_tables(data: DatasetResults) -> list[Table]:
     """Those that apply to the study."""
-    manifest, parts = results.manifest, [Part("", results, rows)]
-    tests = reference_tests(results, rows, scored_columns(manifest, rows))
     tables = [
-        *([main_table(parts), datasets_table(parts)] if "report" in manifest.study else []),
-        accuracy_table(manifest, rows, tests, reference_row(manifest, rows, ranking=False)),
-        topk_table(manifest, rows, tests, reference_row(manifest, rows, ranking=True)),
-        differences_table(manifest, rows, tests),
-        ablations_table(results, rows),
-        *group_tables(results, rows),
-        cost_table(parts),
-        race_table(results, rows),
-        blocks_table(manifest, rows),
-        tuning_table(manifest, results.planned),
-        *sensitivity_tables(results),
+        *([main_table([data]), datasets_table([data])] if "report" in data.manifest.study else []),
+        accuracy_table(data),
+        topk_table(data),
+        differences_table(data),
+        ablations_table(data),
+        *group_tables(data),
+        cost_table([data]),
+        race_table(data.results, data.rows),
+        blocks_table(data.manifest, data.rows),
+        tuning_table(data.manifest, data.results.planned),
+        *sensitivity_tables(data.results),
     ]
     return [table for table in tables if table]
 
 
-def joint_tables(parts: Sequence[Part]) -> list[Table]:
+def joint_tables(datasets: Sequence[DatasetResults]) -> list[Table]:
     makers = (main_table, joint_ablations_table, datasets_table, cost_table)
-    return [table for make in makers if (table := make(parts))]
+    return [table for make in makers if (table := make(datasets))]

@@ -1,11 +1,12 @@
 """The sentences that captions share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from recbench.report.datasets import DatasetResults
 from recbench.report.metric_names import metric_title, parse_name
-from recbench.report.rows import Row, has_cold_users, mean_count, repeats
+from recbench.report.model_rows import ModelRow, has_cold_users, mean_count, repeats
 from recbench.report.table import GIVEN, SAMPLED, TIMED_OUT
 from recbench.saved.records import Manifest
 
@@ -46,7 +47,7 @@ def protocol(manifest: Manifest) -> str:
     return f"Protocol: {manifest.protocol}." if manifest.protocol else ""
 
 
-def scoring(manifest: Manifest, rows: Sequence[Row]) -> str:
+def scoring(manifest: Manifest, rows: Sequence[ModelRow]) -> str:
     """How a caption of test scores begins: the setting, the protocol and what was repeated."""
     return join(setting(manifest), protocol(manifest), repeats(manifest, rows))
 
@@ -76,7 +77,7 @@ def _preparation(data: Mapping[str, Any]) -> Iterator[str]:
             yield f"without {key.replace('_', ' ')}"
 
 
-def variants(manifest: Manifest, columns: Sequence[str], rows: Sequence[Row] = ()) -> str:
+def variants(manifest: Manifest, columns: Sequence[str], rows: Sequence[ModelRow] = ()) -> str:
     """Which definition of each metric is shown, and which way is better, with no clause twice."""
     if not (columns := [column for column in columns if column in manifest.metrics]):
         return ""
@@ -104,7 +105,7 @@ def count_text(count: float) -> str:
     return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
 
 
-def ranked_users(manifest: Manifest, rows: Sequence[Row]) -> str:
+def ranked_users(manifest: Manifest, rows: Sequence[ModelRow]) -> str:
     """On how many users the ranking metrics rest, unless that is all test users and all warm."""
     tested, ranked, warm, cold = (
         mean_count(rows, f"n_{name}") or 0
@@ -124,7 +125,7 @@ def ranked_users(manifest: Manifest, rows: Sequence[Row]) -> str:
     )
 
 
-def given_lists(rows: Sequence[Row]) -> str:
+def given_lists(rows: Sequence[ModelRow]) -> str:
     """What the marks of other tools' ranked lists mean, and whom those lists leave out."""
     kinds = {row.ranking for row in rows}
     sentences = [
@@ -146,7 +147,7 @@ def given_lists(rows: Sequence[Row]) -> str:
     return join(*sentences)
 
 
-def some_splits(manifest: Manifest, rows: Sequence[Row], metric: str) -> str:
+def some_splits(manifest: Manifest, rows: Sequence[ModelRow], metric: str) -> str:
     """For a metric of warm or cold rows whose mean leaves splits out."""
     count = max(len(row.scores(metric)) for row in rows)
     if not 0 < count < len(manifest.splits):
@@ -154,7 +155,7 @@ def some_splits(manifest: Manifest, rows: Sequence[Row], metric: str) -> str:
     return f"{metric_title(metric)}: only {count} of {len(manifest.splits)} splits have such rows."
 
 
-def statuses(rows: Sequence[Row]) -> str:
+def statuses(rows: Sequence[ModelRow]) -> str:
     """What the marks of fits that did not end well mean."""
     limits = {
         fit.time_limit
@@ -173,6 +174,43 @@ def statuses(rows: Sequence[Row]) -> str:
         "Missing: not yet fitted under the study's settings; run the study again."
         * any(row.has_missing_fits for row in rows),
     )
+
+
+def per_dataset(
+    datasets: Sequence[DatasetResults], *topics: Callable[[DatasetResults], str]
+) -> str:
+    """Each topic's sentences. What all data sets share comes first, and the rest by name."""
+    said = [[topic(data) for data in datasets] for topic in topics]
+    shared = [texts[0] for texts in said if len(set(texts)) == 1]
+    names: dict[str, list[str]] = {}
+    for number, data in enumerate(datasets):
+        own = join(*(texts[number] for texts in said if len(set(texts)) > 1))
+        names.setdefault(own, []).append(data.name)
+    return join(*shared, *(f"{listed(of)} – {own}" for own, of in names.items() if own))
+
+
+def settings(datasets: Sequence[DatasetResults], *more: Callable[[DatasetResults], str]) -> str:
+    """The data and the split of each data set."""
+    return per_dataset(
+        datasets, lambda data: prepared_data(data.manifest), lambda d: split(d.manifest), *more
+    )
+
+
+def protocols(datasets: Sequence[DatasetResults]) -> str:
+    """With the clauses that all data sets share said once."""
+    clauses = {data: data.manifest.protocol.split("; ") for data in datasets}
+    shared = [c for c in clauses[datasets[0]] if c and all(c in each for each in clauses.values())]
+
+    def own(data: DatasetResults) -> str:
+        text = "; ".join(clause for clause in clauses[data] if clause not in shared)
+        return text and f"{'' if shared else 'Protocol: '}{text}."
+
+    return join(f"Protocol: {'; '.join(shared)}." * bool(shared), per_dataset(datasets, own))
+
+
+def listed(words: Sequence[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def join(*sentences: str) -> str:

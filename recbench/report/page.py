@@ -9,14 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recbench.common.text import plain
 from recbench.report import captions
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.style import Picture
 from recbench.report.notes import study_notes
-from recbench.report.parts import Part
 from recbench.report.paths import FIGURES_FOLDER
-from recbench.report.rows import model_rows
 from recbench.report.table import Table
 from recbench.saved.joint import JointManifest
-from recbench.saved.results import Results
 
 
 @dataclass(frozen=True)
@@ -29,27 +27,29 @@ class Contents:
         return b64encode(self.figure_files[f"{FIGURES_FOLDER}/{picture.name}.png"]).decode()
 
 
-def render_page(results: Results, contents: Contents) -> str:
-    manifest = results.manifest
+def render_page(data: DatasetResults, contents: Contents) -> str:
+    manifest = data.manifest
     return _render(
         "study.html",
         manifest=manifest,
         setting=captions.setting(manifest),
         contents=contents,
-        notes=[*_notes(results), *manifest.data.notes],
+        notes=[*_notes(data), *manifest.data.notes],
     )
 
 
 def render_joint_page(
-    manifest: JointManifest, contents: Contents, parts: Mapping[Part, Contents]
+    manifest: JointManifest, contents: Contents, datasets: Mapping[DatasetResults, Contents]
 ) -> str:
-    notes = [f"{part.name}: {note}" for part in parts for note in _notes(part.results)]
-    return _render("joint.html", manifest=manifest, contents=contents, notes=notes, parts=parts)
+    notes = [f"{data.name}: {note}" for data in datasets for note in _notes(data)]
+    return _render(
+        "joint.html", manifest=manifest, contents=contents, notes=notes, datasets=datasets
+    )
 
 
-def _notes(results: Results) -> list[str]:
-    problems = [f"{row.name}: {row.problem}" for row in model_rows(results) if row.problem]
-    return [*problems, *study_notes(results)]
+def _notes(data: DatasetResults) -> list[str]:
+    problems = [f"{row.name}: {row.problem}" for row in data.rows if row.problem]
+    return [*problems, *study_notes(data.results)]
 
 
 def _render(template: str, **values: object) -> str:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.evaluation.significance import LEVEL, Difference, FitTotals, Totals, compare, holm
-from recbench.report.parquet_parts import open_table
-from recbench.report.rows import Row
+from recbench.report.long_tables import open_table
+from recbench.report.model_rows import ModelRow
 from recbench.saved.records import FitRecord, Manifest
 from recbench.saved.results import Results
 
@@ -29,7 +29,7 @@ _REASONS = {
 class Comparison:
     """A row's score minus that of `base`."""
 
-    base: Row
+    base: ModelRow
     difference: Difference
     p_holm: float
     wins: bool | None  # whether the fits that were made beat those of `base`; None if unclear
@@ -39,7 +39,7 @@ class Comparison:
         """Whether the model beats `base`, whatever their seeds; None if the test cannot tell."""
         return None if self.difference.untested else self.wins
 
-    def verdict(self, row: Row) -> str:
+    def verdict(self, row: ModelRow) -> str:
         if reason := _REASONS.get(self.difference.untested):
             return reason
         scope = " in this fit" * bool(self.difference.untested)
@@ -48,7 +48,7 @@ class Comparison:
         return f"{(row if self.wins else self.base).name} is better{scope}"
 
 
-Comparisons = dict[str, dict[Row, Comparison]]  # by score column and row
+Comparisons = dict[str, dict[ModelRow, Comparison]]  # by score column and row
 
 
 def draws_items(manifest: Manifest) -> bool:
@@ -77,7 +77,7 @@ def why_untested(tests: Iterable[Comparisons]) -> str:
 
 
 def compare_rows(
-    results: Results, pairs: Sequence[tuple[Row, Row]], columns: Sequence[str]
+    results: Results, pairs: Sequence[tuple[ModelRow, ModelRow]], columns: Sequence[str]
 ) -> Comparisons:
     """Test each (base, row) pair in each column. A column is one family for Holm's correction."""
     metrics = results.manifest.metrics
@@ -87,7 +87,9 @@ def compare_rows(
         if column in metrics and metrics[column].pooling
         if metrics[column].higher_is_better is not None
     ]
-    families: dict[str, list[tuple[Row, Row, Difference]]] = {column: [] for column in columns}
+    families: dict[str, list[tuple[ModelRow, ModelRow, Difference]]] = {
+        column: [] for column in columns
+    }
     saved = _SavedTotals(results, max((len(a.fits) + len(b.fits) for a, b in pairs), default=1))
     for start in range(0, len(testable), saved.columns_at_once):
         batch = tuple(testable[start : start + saved.columns_at_once])
@@ -126,7 +128,7 @@ class _SavedTotals:
         self._ids = {table: pa.array([], pa.large_string()) for table in self._tables}
 
     def compare(
-        self, base: Row, row: Row, column: str, batch: tuple[str, ...]
+        self, base: ModelRow, row: ModelRow, column: str, batch: tuple[str, ...]
     ) -> Difference | None:
         """None if a fit has no totals by user. `batch` holds the columns to read with this one."""
         splits = [

@@ -42,10 +42,10 @@ class Column:
     subtitle: str = ""
     group: str = ""  # a heading over neighbouring columns
     csv_only: bool = False
-    # For a table that is too wide, and is shown in parts:
-    repeated: bool = False  # it says which row is which, so every part has it
+    # For a table that is too wide, and is split into narrower ones:
+    repeated: bool = False  # it says which row is which, so each of them has it
     attached: bool = False  # it stays beside the column before it
-    section: str = ""  # a new part begins where this changes
+    section: str = ""  # another of them begins where this changes
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,10 @@ class Table:
 def text_column(key: str, title: str, texts: Iterable[str], *, repeated: bool = False) -> Column:
     cells = [Cell(text, {"": text}) for text in texts]
     return Column(key, title, cells, numeric=False, repeated=repeated)
+
+
+def csv_column(key: str, texts: Iterable[str]) -> Column:
+    return replace(text_column(key, key, texts), csv_only=True)
 
 
 def number_column(key: str, title: str, values: Iterable[float | None], form: str = "") -> Column:

@@ -12,36 +12,35 @@ from rich.text import Text
 
 from recbench.common.text import plain
 from recbench.report import captions
+from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.metric_names import is_ranking, metric_title, parse_name
+from recbench.report.model_rows import ModelRow, name_columns
 from recbench.report.notes import study_notes
-from recbench.report.parts import parts_of
-from recbench.report.rows import Row, name_columns
 from recbench.report.table import TIMED_OUT, Cell, Column, Table, text_column
-from recbench.report.tables.main import main_table
-from recbench.report.tables.published import Published, published_column, published_metrics
+from recbench.report.tables.paper import main_table
+from recbench.report.tables.published import Published, published_column
 from recbench.report.tables.race import machine_of, mean_cell, steps_cell
-from recbench.report.tables.scores import score_cells, usual_columns
+from recbench.report.tables.scores import score_cells
 from recbench.saved.joint import JointResults
-from recbench.saved.records import Manifest
 from recbench.saved.results import Results
 
 
 def print_results(results: Results | JointResults, console: Console) -> None:
     """Each data set's summary, and then the main table of a study that has one."""
-    parts = parts_of(results)
-    for part in parts:
-        _print_summary(part.results, part.rows, console)
-        if part.name:
+    datasets = datasets_of(results)
+    for data in datasets:
+        _print_summary(data, console)
+        if data.name:
             console.print()
-    if parts[0].name or "report" in parts[0].manifest.study:
-        table = main_table(parts)
+    if datasets[0].name or "report" in datasets[0].manifest.study:
+        table = main_table(datasets)
         for piece in _within(table, console.width) if table else ():
             console.print()
             print_table(piece, console)
 
 
 def _within(table: Table, width: int) -> list[Table]:
-    """The main table without its spreads, in as many parts as the terminal needs."""
+    """The main table without its spreads, in as many pieces as the terminal needs."""
     names, *scores = (
         replace(column, cells=[replace(cell, spread="") for cell in column.cells])
         for column in table.shown
@@ -67,15 +66,14 @@ def _marks(table: Table) -> str:
     return f"The marks are explained in tables/{table.name}.md."
 
 
-def _print_summary(results: Results, rows: Sequence[Row], console: Console) -> None:
+def _print_summary(data: DatasetResults, console: Console) -> None:
     """A row per label and solver, the blocks stored, and the notes."""
-    manifest = results.manifest
-    if rows:
-        print_table(_summary(results, rows), console)
-    for table in (*_warm_and_cold(manifest, rows), *_published(manifest, rows)):
+    if data.rows:
+        print_table(_summary(data), console)
+    for table in (*_warm_and_cold(data), *_published(data)):
         console.print()
         print_table(table, console)
-    for line in [*_blocks_lines(results), *study_notes(results)]:
+    for line in [*_blocks_lines(data.results), *study_notes(data.results)]:
         print_line(line, console)
 
 
@@ -107,9 +105,9 @@ def _cell_text(cell: Cell) -> Text:
     return Text.assemble((text, " ".join(style for style, used in styles.items() if used)))
 
 
-def _summary(results: Results, rows: Sequence[Row]) -> Table:
-    manifest = results.manifest
-    metrics = [m for m in usual_columns(manifest, rows) if not _is_of_some_users(m)]
+def _summary(data: DatasetResults) -> Table:
+    results, manifest, rows = data.results, data.manifest, data.rows
+    metrics = [m for m in data.usual_metrics() if not _is_of_some_users(m)]
     ranked = rows if any(map(is_ranking, metrics)) else []
     columns = [
         *_names(rows, ranked=bool(ranked)),
@@ -126,7 +124,7 @@ def _summary(results: Results, rows: Sequence[Row]) -> Table:
             replace(cell, text="–")
             if cell.data[""] is None
             else replace(cell, spread=cell.spread if metric == metrics[0] else "")
-            for cell in score_cells(manifest, rows, metric, {})
+            for cell in score_cells(data, rows, metric)
         ]
         title = "Cold" if metric == "rmse_cold_item" else metric_title(metric)
         columns.append(Column(metric, title, cells))
@@ -146,22 +144,23 @@ def _summary(results: Results, rows: Sequence[Row]) -> Table:
     return Table("summary", manifest.name, caption, columns)
 
 
-def _warm_and_cold(manifest: Manifest, rows: Sequence[Row]) -> Iterator[Table]:
-    if metrics := [m for m in usual_columns(manifest, rows) if _is_of_some_users(m)]:
-        rows = [row for row in rows if any(map(row.scores, metrics))]
-        columns = [Column(m, metric_title(m), score_cells(manifest, rows, m, {})) for m in metrics]
+def _warm_and_cold(data: DatasetResults) -> Iterator[Table]:
+    if metrics := [m for m in data.usual_metrics() if _is_of_some_users(m)]:
+        rows = [row for row in data.rows if any(map(row.scores, metrics))]
+        columns = [Column(m, metric_title(m), score_cells(data, rows, m)) for m in metrics]
         yield Table("users", "Warm and cold users", "", [*_names(rows, ranked=True), *columns])
 
 
-def _published(manifest: Manifest, rows: Sequence[Row]) -> Iterator[Table]:
+def _published(data: DatasetResults) -> Iterator[Table]:
     """Ours beside the published figures, two metrics to a table."""
-    quoted = [m for m in published_metrics(manifest) if is_ranking(m) or not manifest.data.implicit]
+    manifest = data.manifest
+    quoted = [m for m in data.published_metrics if is_ranking(m) or not manifest.data.implicit]
     for metrics in (quoted[start : start + 2] for start in range(0, len(quoted), 2)):
         published = Published(manifest, metrics)
-        shown = published.rows_for(rows, metrics)
+        shown = published.rows_for(data.rows, metrics)
         columns = _names(shown, ranked=any(map(is_ranking, metrics)))
         for metric in metrics:
-            cells = score_cells(manifest, shown, metric, {}, published.decimals(metric))
+            cells = score_cells(data, shown, metric, published.decimals(metric))
             means = [replace(cell, spread="") for cell in cells]
             ours = Column(metric, metric_title(metric), means, subtitle="ours")
             columns += [ours, published_column(ours, published.cells(shown, metric))]
@@ -173,7 +172,7 @@ def _is_of_some_users(metric: str) -> bool:
     return is_ranking(metric) and bool(parse_name(metric).subset)
 
 
-def _names(rows: Sequence[Row], *, ranked: bool) -> list[Column]:
+def _names(rows: Sequence[ModelRow], *, ranked: bool) -> list[Column]:
     """Without the time limit's mark, since the summary has a status column."""
     labels, solvers = name_columns(rows, ranked=ranked)
     cells = [replace(cell, mark=cell.mark.replace(TIMED_OUT, "")) for cell in labels.cells]

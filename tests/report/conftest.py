@@ -10,7 +10,7 @@ from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.significance import Totals, compare
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.report.build import study_tables
-from recbench.report.rows import model_rows
+from recbench.report.datasets import DatasetResults
 from recbench.saved.fits import run_names, save_fit
 from recbench.saved.output import Output
 from recbench.saved.records import (
@@ -161,7 +161,7 @@ class Study:
 
     def tables(self, **options):
         results = self.save(**options)
-        return {table.name: table for table in study_tables(results, model_rows(results))}
+        return {table.name: table for table in study_tables(DatasetResults(results))}
 
 
 def plain_difference(reference, other, column, pooling):

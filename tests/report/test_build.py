@@ -13,8 +13,8 @@ from PIL import Image
 
 from recbench.report.build import write_report
 from recbench.report.figures import item_errors, progress, render, style
+from recbench.report.model_rows import model_rows
 from recbench.report.paths import report_paths
-from recbench.report.rows import model_rows
 from recbench.saved.output import Output
 
 

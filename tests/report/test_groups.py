@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import recbench
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.files import picture_files
 from recbench.report.figures.groups import group_pictures
 from recbench.report.figures.trade_offs import trade_off_pictures
-from recbench.report.rows import model_rows
 from recbench.report.tables.groups import group_tables
 from tests.study.test_protocols import study_of
 
@@ -25,7 +25,7 @@ def results(tmp_path_factory):
 
 
 def test_the_tables_show_the_chosen_metrics_as_means_over_splits(results):
-    users, items = group_tables(results, model_rows(results))
+    users, items = group_tables(DatasetResults(results))
     assert [name for name, _ in users.column_groups()] == ["", "Recall@5", "Novelty@5", "MAE"]
     assert [name for name, _ in items.column_groups()] == ["", "Recall@5", "MAE"]
     saved = pd.concat(results.table(f"ease-seed{seed}", "groups") for seed in (0, 1))
@@ -38,8 +38,10 @@ def test_the_tables_show_the_chosen_metrics_as_means_over_splits(results):
 
 
 def test_the_figures_are_drawn(results):
-    rows = model_rows(results)
-    pictures = [*group_pictures(results, rows), *trade_off_pictures(results, rows)]
+    pictures = [
+        *group_pictures(DatasetResults(results)),
+        *trade_off_pictures(DatasetResults(results)),
+    ]
     assert [picture.name for picture in pictures] == ["by-group", "beyond-accuracy"]
     assert all(word in pictures[1].caption for word in ("Recall@5", "Novelty@5", "Gini@5"))
     files = picture_files(pictures, "figures", lambda path: None)
@@ -48,6 +50,5 @@ def test_the_figures_are_drawn(results):
 
 def test_results_that_were_saved_without_groups_have_none():
     old = recbench.load_results(Path(__file__).parents[1] / "saved/format-1-predictors")
-    rows = model_rows(old)
-    assert [*group_tables(old, rows), *group_pictures(old, rows)] == []
-    assert list(trade_off_pictures(old, rows)) == []
+    assert [*group_tables(DatasetResults(old)), *group_pictures(DatasetResults(old))] == []
+    assert list(trade_off_pictures(DatasetResults(old))) == []

@@ -6,15 +6,13 @@ from statistics import fmean
 import pandas as pd
 import pytest
 
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.cost import cost_pictures
 from recbench.report.formats import to_csv, to_markdown
-from recbench.report.parts import Part
-from recbench.report.rows import model_rows
 from recbench.report.table import BETTER, SAMPLED, SIGNIFICANT, WORSE
 from recbench.report.tables.cost import cost_table
 from recbench.report.tables.datasets import datasets_table
-from recbench.report.tables.joint_ablations import joint_ablations_table
-from recbench.report.tables.main import main_table
+from recbench.report.tables.paper import joint_ablations_table, main_table
 from recbench.saved.records import TuningRecord
 from tests.report.conftest import plain_difference
 
@@ -23,7 +21,7 @@ REPORT = {"highlight": "ours", "metrics": ["rmse", "ndcg@10"]}
 
 def part(name, study, **keys):
     results = study.save(**({"report": REPORT} | keys))
-    return Part(name, results, model_rows(results))
+    return DatasetResults(results, name)
 
 
 def shown(table, key, fact="text"):

@@ -17,12 +17,10 @@ from rich.console import Console
 
 from recbench.common.text import plain, undefuse
 from recbench.report.build import joint_tables
+from recbench.report.datasets import DatasetResults
 from recbench.report.escape import latex_preamble, latex_text
 from recbench.report.formats import to_markdown
 from recbench.report.latex import label_prefix, to_latex
-from recbench.report.options import raw_labels
-from recbench.report.parts import Part
-from recbench.report.rows import model_rows
 from recbench.report.table import Table, text_column
 from recbench.report.terminal import print_results
 from recbench.saved.results import load_results
@@ -190,9 +188,9 @@ def test_joint_tables_fit_two_columns_and_only_a_label_that_opts_in_is_latex(stu
         report={"highlight": "ours", "metrics": ["precision@10", "ndcg@10"]},
         runs=[{"label": "ours", "latex": r"\textbf{X}$^{+}$"}],
     )
-    parts = [Part(name, results, model_rows(results)) for name in ("A & B", "b_2", "c")]
+    parts = [DatasetResults(results, name) for name in ("A & B", "b_2", "c")]
     tables = joint_tables(parts)
-    body = "\n".join(to_latex(table, "tab", raw_labels(results.manifest)) for table in tables)
+    body = "\n".join(to_latex(table, "tab", parts[0].latex_labels) for table in tables)
     log, text = typeset("pdflatex", "", body, tmp_path, "twocolumn")
     assert "Overfull" not in log
     assert body.count(r"\begin{tabular}") == len(tables) == 4

@@ -9,8 +9,8 @@ from rich.console import Console
 
 import recbench
 from recbench.report.build import joint_tables, study_tables
-from recbench.report.parts import Part
-from recbench.report.rows import model_rows
+from recbench.report.datasets import DatasetResults
+from recbench.report.model_rows import model_rows
 from recbench.report.table import BETTER, SIGNIFICANT, WORSE
 from recbench.report.terminal import print_results
 from recbench.saved.records import FitRecord
@@ -23,8 +23,7 @@ KEYS = {"reference": "base", "report": {"highlight": "ours", "metrics": ["rmse",
 
 def marks(results):
     """The marks of tests, in the study's own tables and in the joint ones."""
-    rows = model_rows(results)
-    tables = [*study_tables(results, rows), *joint_tables([Part("A", results, rows)])]
+    tables = [*study_tables(DatasetResults(results)), *joint_tables([DatasetResults(results, "A")])]
     found = {cell.mark for table in tables for column in table.columns for cell in column.cells}
     return found & {BETTER, WORSE, SIGNIFICANT}
 
@@ -94,7 +93,7 @@ def test_random_tags_win_nothing_on_cold_items(tmp_path, monkeypatch):
     study = {"data": {"ratings": ratings, "item_tags": tags}, "split": {"kind": "cold-item"}}
     recbench.run(study | {"evaluate": {"k": [5]}, "runs": runs}, out=tmp_path / "out")
     results = recbench.load_results(tmp_path / "out")
-    tables = {table.name: table for table in study_tables(results, model_rows(results))}
+    tables = {table.name: table for table in study_tables(DatasetResults(results))}
     assert set(shown(tables["differences"], "Verdict")) == {"no clear difference"}
     tested = frame(tables["topk"]).iloc[1].filter(like="_p_holm").dropna()
     assert {name.removesuffix("_p_holm") for name in tested.index} == {
@@ -111,12 +110,14 @@ def test_a_row_with_a_missing_fit_shows_no_mean_and_gets_no_mark(study, label):
     (place,) = (n for n, fit in enumerate(results.fits) if fit.run == f"{label}-als-seed1")
     names = results.fits.pop(place).model_dump(include=set(PlannedFit.model_fields))
     results.planned[place] = FitRecord(status="missing", **names)
-    rows = model_rows(results)
-    for table in [*study_tables(results, rows), *joint_tables([Part("A", results, rows)])]:
+    for table in [
+        *study_tables(DatasetResults(results)),
+        *joint_tables([DatasetResults(results, "A")]),
+    ]:
         if "label" in (found := frame(table)):
             own = found[found["label"] == label].select_dtypes("number")
             assert own.filter(regex="^(?!k$|.*_n$)").isna().all(axis=None), table.name
-    tables = {table.name: table for table in study_tables(results, rows)}
+    tables = {table.name: table for table in study_tables(DatasetResults(results))}
     assert "missing 1/2" in shown(tables["topk"], "NDCG")
     assert "Machine" not in [column.title for column in tables["cost"].shown]
     assert (SIGNIFICANT in shown(tables["main"], "RMSE", "mark")) == (label == "less")

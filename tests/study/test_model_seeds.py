@@ -5,8 +5,8 @@ import pytest
 
 import recbench
 from recbench import InputError
+from recbench.report.model_rows import model_rows, repeats
 from recbench.report.paired_tests import compare_rows
-from recbench.report.rows import model_rows, repeats
 from recbench.saved.check import compare_outputs
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -11,8 +11,8 @@ import pytest
 import recbench
 from recbench import InputError
 from recbench.report.figures.sensitivity import sensitivity_pictures
-from recbench.report.rows import model_rows, repeats
-from recbench.report.slices import slices
+from recbench.report.model_rows import model_rows, repeats
+from recbench.report.sweeps import sweeps
 from recbench.report.tables.sensitivity import sensitivity_tables
 from recbench.report.tables.tuning import tuning_table
 from recbench.study.file.source import find_study
@@ -195,7 +195,7 @@ def test_the_report_says_whether_the_models_had_one_budget(run, other, said):
 
 def test_a_grid_gives_its_sensitivity_with_no_further_fit(run):
     results = run(TWO_SPLITS + GRID)
-    lines, (plane,) = slices(results)
+    lines, (plane,) = sweeps(results)
     tried = pd.concat([trials(results, 0), trials(results, 1)])
     mean = tried.groupby(["n", "x"])["score"].mean().unstack()
     assert plane.names == ("n", "x") and plane.centre == (1, 1)
@@ -204,18 +204,18 @@ def test_a_grid_gives_its_sensitivity_with_no_further_fit(run):
     np.testing.assert_allclose(lines[1].mean, mean.loc[30])
     asked = run(TWO_SPLITS + GRID + "sensitivity = true")
     assert not Bowl.fits
-    np.testing.assert_array_equal(slices(asked)[1][0].scores, plane.scores.transpose(0, 2, 1))
+    np.testing.assert_array_equal(sweeps(asked)[1][0].scores, plane.scores.transpose(0, 2, 1))
 
 
 def test_sensitivity_is_added_and_removed_without_a_search_or_a_refit(run):
     runs = TWO_SPLITS + RANGES + "tuning = { trials = 6 }\n"
     before = run(runs)
-    assert slices(before) == ([], [])
+    assert sweeps(before) == ([], [])
     Path("out/.recbench/trials.log").unlink()  # the saved fits know what was chosen
     results = run(runs + "sensitivity = { x = true, n = [5, 60], flat = true }")
     assert {split for split, *_ in Bowl.fits} == {"seed0-inner1", "seed1-inner1"}
     assert [fit.model_copy(update={"sensitivity": None}) for fit in results.fits] == before.fits
-    (x, n, flat), (plane,) = slices(results)
+    (x, n, flat), (plane,) = sweeps(results)
     best = before.fits[0].tuning.best
     assert len(Bowl.fits) == 2 * (plane.mean.size + 1)
     assert plane.names == ("x", "n") and plane.axes[1] == sorted([5, 60, best["n"]])

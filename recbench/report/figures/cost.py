@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recbench.report import captions
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.style import (
     Picture,
     batches,
@@ -17,7 +18,6 @@ from recbench.report.figures.style import (
     picture,
     shorten,
 )
-from recbench.report.parts import Part, settings
 from recbench.report.tables.cost import MEANINGS, Cost, costs
 from recbench.report.tables.race import machines_sentence
 
@@ -38,13 +38,13 @@ class _Panel:
     values: Mapping[str, np.ndarray]  # by measure; NaN where a model has none
 
 
-def cost_pictures(parts: Sequence[Part]) -> Iterator[Picture]:
+def cost_pictures(datasets: Sequence[DatasetResults]) -> Iterator[Picture]:
     """A panel for each data set and machine, since only their own times share an axis."""
     groups: dict[tuple, list[Cost]] = {}
-    for part in parts:
-        for cost in costs(part.rows):
+    for data in datasets:
+        for cost in costs(data.rows):
             if cost.fit is not None:
-                groups.setdefault((part.name, cost.machine), []).append(cost)
+                groups.setdefault((data.name, cost.machine), []).append(cost)
     if not groups:
         return
     machines = list(dict.fromkeys(machine for _, machine in groups))
@@ -61,7 +61,7 @@ def cost_pictures(parts: Sequence[Part]) -> Iterator[Picture]:
         f"Time, memory and size of each model; less than {_LEAST} is drawn at {_LEAST}.",
         MEANINGS,
         machines_sentence(machines),
-        settings(parts),
+        captions.settings(datasets),
     )
     per_figure = max(1, _MODELS_PER_FIGURE // (4 + max(len(panel.names) for panel in panels)))
     for name, shown in pages("cost", panels, per_figure):

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from recbench.report import captions
-from recbench.report.breakdowns import breakdowns, definition
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.style import (
     LINES_PER_PANEL,
     Panel,
@@ -17,32 +17,30 @@ from recbench.report.figures.style import (
     stacked_pictures,
 )
 from recbench.report.metric_names import metric_title
-from recbench.report.rows import Row, first_with_label
-from recbench.saved.results import Results
+from recbench.report.model_rows import first_of_each_label
+from recbench.report.score_groups import definition, score_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def group_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
+def group_pictures(data: DatasetResults) -> Iterator[Picture]:
     """The first metric of each table, with a line per label."""
-    found, panels = breakdowns(results, rows), []
+    found, panels = score_groups(data), []
     for by, metrics in found.items():
         metric, groups = next(iter(metrics.items()))
         ticks = [f"{group.name}\n{group.span}" for group in groups]
-        rivals = [row for row in rows if row.scores(metric) and row.competes(metric)]
-        firsts = [rows.index(row) for row in rivals if row is first_with_label(rivals, row.label)]
-        for some in batches(firsts, LINES_PER_PANEL) if firsts else ():
-            lines = [[fmean(g.rows[n].scores(metric) or [nan]) for g in groups] for n in some]
+        for rows in batches(first_of_each_label(data.rows, metric), LINES_PER_PANEL):
+            lines = [[fmean(g.rows[row].scores(metric) or [nan]) for g in groups] for row in rows]
             draw = partial(_draw, lines, ticks, metric_title(metric))
             title = "By user activity" if by == "user" else "By item popularity"
-            panels.append(Panel(title, [rows[n].name for n in some], draw))
+            panels.append(Panel(title, [row.name for row in rows], draw))
     if panels:
         caption = captions.join(
             "Test scores by group.",
-            *(definition(results, by) for by in found),
-            captions.setting(results.manifest),
-            captions.protocol(results.manifest),
+            *(definition(data.manifest, by) for by in found),
+            captions.setting(data.manifest),
+            captions.protocol(data.manifest),
         )
         yield from stacked_pictures("by-group", caption, panels)
 

@@ -15,8 +15,8 @@ from recbench.report.figures.style import (
     line_style,
     stacked_pictures,
 )
-from recbench.report.parquet_parts import open_table
-from recbench.report.rows import Row
+from recbench.report.long_tables import open_table
+from recbench.report.model_rows import ModelRow
 from recbench.saved.results import Results
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ _EDGES = np.array([0, 1, 2, 4, 10, 30, 100, 1000, 10_000])
 _NAMES = ("0", "1", "2–3", "4–9", "10–29", "30–99", "100+", "1k+", "10k+")
 
 
-def item_error_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
+def item_error_pictures(results: Results, rows: Sequence[ModelRow]) -> Iterator[Picture]:
     """A line per label, from its solver that got furthest: the one with the lowest objective."""
-    chosen: dict[str, Row] = {}
+    chosen: dict[str, ModelRow] = {}
     for row in rows:
         rival = chosen.get(row.label)
         if row.scores("rmse") and (rival is None or _objective(row) < _objective(rival)):
@@ -59,7 +59,7 @@ def item_error_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Pictu
     yield from stacked_pictures("error-by-item-ratings", caption, panels)
 
 
-def error_totals(results: Results, row: Row) -> tuple[np.ndarray, np.ndarray]:
+def error_totals(results: Results, row: ModelRow) -> tuple[np.ndarray, np.ndarray]:
     """Squared error and number of rows per bin, read in batches: a fit may have millions."""
     squares, counts = np.zeros(len(_EDGES)), np.zeros(len(_EDGES), np.int64)
     columns = ["value", "prediction", "item_ratings"]
@@ -72,7 +72,7 @@ def error_totals(results: Results, row: Row) -> tuple[np.ndarray, np.ndarray]:
     return squares, counts
 
 
-def _objective(row: Row) -> float:
+def _objective(row: ModelRow) -> float:
     return sum(np.inf if fit.objective is None else fit.objective for fit in row.fits)
 
 

@@ -18,7 +18,7 @@ from recbench.report.figures.style import (
     log_ticks,
     stacked_pictures,
 )
-from recbench.report.rows import Row
+from recbench.report.model_rows import ModelRow
 from recbench.report.tables.race import CLOSE, Machine, best_objectives, machine_of, machine_text
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
@@ -37,7 +37,7 @@ class _Curve:
     values: np.ndarray
 
 
-def convergence_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
+def convergence_pictures(results: Results, rows: Sequence[ModelRow]) -> Iterator[Picture]:
     best = best_objectives(results.fits)
 
     def gaps(fit: FitRecord, trace: pd.DataFrame) -> np.ndarray:
@@ -54,7 +54,7 @@ def convergence_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Pict
     yield from _pictures(results, rows, "convergence", caption, gaps, _finish_gaps)
 
 
-def error_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
+def error_pictures(results: Results, rows: Sequence[ModelRow]) -> Iterator[Picture]:
     def errors(fit: FitRecord, trace: pd.DataFrame) -> np.ndarray:
         return trace["test_rmse"].to_numpy(float)
 
@@ -69,7 +69,7 @@ def error_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
 
 def _pictures(
     results: Results,
-    rows: Sequence[Row],
+    rows: Sequence[ModelRow],
     name: str,
     caption: str,
     measure: Callable[[FitRecord, pd.DataFrame], np.ndarray],
@@ -119,7 +119,7 @@ def _pictures(
     yield from stacked_pictures(name, caption, panels)
 
 
-def _is_first_seed(fit: FitRecord, row: Row) -> bool:
+def _is_first_seed(fit: FitRecord, row: ModelRow) -> bool:
     return fit.model_seed == row.fits[0].model_seed
 
 

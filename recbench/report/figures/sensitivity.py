@@ -10,7 +10,7 @@ from recbench.report import captions
 from recbench.report.figures.style import COLOURS, Picture, pages, picture, shorten
 from recbench.report.figures.tuning import panels_height, parameter_panels, place_values
 from recbench.report.metric_names import metric_title
-from recbench.report.slices import Slice, slices
+from recbench.report.sweeps import Sweep, sweeps
 from recbench.report.table import decimals_for, fixed
 from recbench.report.tables.sensitivity import level_texts, whose_rows
 from recbench.saved.results import Results
@@ -25,7 +25,7 @@ _MOST_TICKS = 8
 
 
 def sensitivity_pictures(results: Results) -> Iterator[Picture]:
-    lines, planes = slices(results)
+    lines, pairs = sweeps(results)
     manifest = results.manifest
     for name, group in pages("sensitivity", lines, _LINES_PER_FIGURE):
         caption = captions.join(
@@ -37,18 +37,18 @@ def sensitivity_pictures(results: Results) -> Iterator[Picture]:
             captions.setting(manifest),
         )
         yield picture(name, caption, panels_height(len(group)), partial(_draw_lines, group))
-    for name, group in pages("sensitivity-pairs", planes, _MAPS_PER_FIGURE):
+    for name, group in pages("sensitivity-pairs", pairs, _MAPS_PER_FIGURE):
         caption = captions.join(
             "Validation score over two parameters. Darker is better, and the chosen values are"
             " framed. Any other parameter keeps its chosen value.",
             whose_rows(manifest, group),
             captions.setting(manifest),
         )
-        heights = [0.75 + 0.24 * min(len(plane.axes[0]), _MOST_TICKS) for plane in group]
+        heights = [0.75 + 0.24 * min(len(pair.axes[0]), _MOST_TICKS) for pair in group]
         yield picture(name, caption, sum(heights), partial(_draw_maps, group, heights))
 
 
-def _draw_lines(lines: Sequence[Slice], figure: "Figure") -> None:
+def _draw_lines(lines: Sequence[Sweep], figure: "Figure") -> None:
     titles = [(line.label, line.names[0], line.metric) for line in lines]
     for line, axes in zip(lines, parameter_panels(figure, titles), strict=True):
         levels, mean = line.axes[0], line.mean
@@ -67,20 +67,20 @@ def _draw_lines(lines: Sequence[Slice], figure: "Figure") -> None:
             axes.plot(x[line.centre[0]], mean[line.centre], "*", color=COLOURS[1], ms=6, zorder=3)
 
 
-def _draw_maps(planes: Sequence[Slice], heights: list[float], figure: "Figure") -> None:
-    grid = figure.subplots(len(planes), squeeze=False, height_ratios=[h - 0.7 for h in heights])
-    for plane, axes in zip(planes, grid.flat, strict=True):
-        _draw_map(plane, axes)
+def _draw_maps(pairs: Sequence[Sweep], heights: list[float], figure: "Figure") -> None:
+    grid = figure.subplots(len(pairs), squeeze=False, height_ratios=[h - 0.7 for h in heights])
+    for pair, axes in zip(pairs, grid.flat, strict=True):
+        _draw_map(pair, axes)
 
 
-def _draw_map(plane: Slice, axes: "Axes") -> None:
+def _draw_map(pair: Sweep, axes: "Axes") -> None:
     from matplotlib.patches import Rectangle
 
-    mean = np.ma.masked_invalid(plane.mean)
-    mesh = axes.pcolormesh(mean, cmap="Blues" if plane.higher_is_better else "Blues_r")
-    decimals = decimals_for(plane.mean.ravel().tolist())
+    mean = np.ma.masked_invalid(pair.mean)
+    mesh = axes.pcolormesh(mean, cmap="Blues" if pair.higher_is_better else "Blues_r")
+    decimals = decimals_for(pair.mean.ravel().tolist())
     texts = {
-        at: fixed(v, decimals) if np.isfinite(v) else "–" for at, v in np.ndenumerate(plane.mean)
+        at: fixed(v, decimals) if np.isfinite(v) else "–" for at, v in np.ndenumerate(pair.mean)
     }
     rows, columns = mean.shape
     if rows <= _MOST_TICKS and columns * (max(map(len, texts.values())) + 1) <= _LETTERS_PER_ROW:
@@ -90,13 +90,13 @@ def _draw_map(plane: Slice, axes: "Axes") -> None:
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=6.5, c=colour)
     else:
         axes.figure.colorbar(mesh, ax=axes, pad=0.02)
-    corner = plane.centre[1], plane.centre[0]
+    corner = pair.centre[1], pair.centre[0]
     axes.add_patch(Rectangle(corner, 1, 1, fill=False, ec=COLOURS[1], lw=1.5, clip_on=False))
-    for axis, name, levels in zip((axes.yaxis, axes.xaxis), plane.names, plane.axes, strict=True):
+    for axis, name, levels in zip((axes.yaxis, axes.xaxis), pair.names, pair.axes, strict=True):
         stride = -(-len(levels) // _MOST_TICKS)
         labels = [shorten(text, 8) for text in level_texts(levels)]
         axis.set_ticks(np.arange(len(levels))[::stride] + 0.5, labels[::stride])
         axis.set_label_text(shorten(name, 22))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    axes.set_title(f"{shorten(plane.label, 28)}: {shorten(metric_title(plane.metric), 18)}")
+    axes.set_title(f"{shorten(pair.label, 28)}: {shorten(metric_title(pair.metric), 18)}")

@@ -6,11 +6,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from recbench.report import captions
+from recbench.report.datasets import DatasetResults
 from recbench.report.figures.style import Panel, Picture, line_style, stacked_pictures
 from recbench.report.metric_names import metric_title, parse_name
-from recbench.report.rows import Row, first_with_label
-from recbench.report.tables.scores import headline_columns, usual_columns
-from recbench.saved.results import Results
+from recbench.report.model_rows import first_of_each_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,10 +17,10 @@ if TYPE_CHECKING:
 _BEYOND_ACCURACY = ("novelty", "tail_share", "gini", "diversity", "coverage", "popularity")
 
 
-def trade_off_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Picture]:
+def trade_off_pictures(data: DatasetResults) -> Iterator[Picture]:
     """A panel for each such metric that the study names, with a point per label."""
-    manifest = results.manifest
-    names = [*map(parse_name, [*headline_columns(manifest, rows), *usual_columns(manifest, rows)])]
+    manifest = data.manifest
+    names = [*map(parse_name, [*data.headline_metrics(), *data.usual_metrics()])]
     accuracy = next((n for n in names if n.k and n.metric not in _BEYOND_ACCURACY), None)
     if accuracy is None:
         return
@@ -29,8 +28,7 @@ def trade_off_pictures(results: Results, rows: Sequence[Row]) -> Iterator[Pictur
     x = f"{accuracy.metric}@{accuracy.k}"
     panels = {}
     for y in (f"{name}@{accuracy.k}" for name in _BEYOND_ACCURACY if name in asked_for):
-        rivals = [row for row in rows if row.scores(x) and row.scores(y) and row.competes(x)]
-        if shown := [row for row in rivals if row is first_with_label(rivals, row.label)]:
+        if shown := first_of_each_label(data.rows, x, y):
             points = [(fmean(row.scores(x)), fmean(row.scores(y))) for row in shown]
             draw = partial(_draw, points, metric_title(x), metric_title(y))
             panels[y] = Panel("", [row.name for row in shown], draw)

@@ -12,8 +12,8 @@ import pandas as pd
 from recbench.report import captions
 from recbench.report.figures.style import COLOURS, Picture, log_ticks, pages, picture, shorten
 from recbench.report.metric_names import metric_title
-from recbench.report.rows import complete_fits
-from recbench.report.slices import NO_PARAMETERS
+from recbench.report.model_rows import complete_fits
+from recbench.report.sweeps import NOT_PARAMETERS
 from recbench.report.tables.tuning import value_text
 from recbench.saved.results import Results
 
@@ -49,7 +49,7 @@ def tuning_pictures(results: Results) -> Iterator[Picture]:
             continue
         seen.add((fit.label, fit.split))
         trials = trials[np.isfinite(trials["score"])]
-        names = [name for name in trials if name not in NO_PARAMETERS]
+        names = [name for name in trials if name not in NOT_PARAMETERS]
         for name in names:
             best = "max" if fit.tuning.higher_is_better else "min"
             scores = trials.groupby(name)["score"].agg(best)

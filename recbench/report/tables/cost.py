@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from recbench.report import captions
-from recbench.report.parts import Part, settings
-from recbench.report.rows import UNSCORED, Row
-from recbench.report.table import TIMED_OUT, Cell, Column, Table, number_column, text_column
+from recbench.report.datasets import DatasetResults
+from recbench.report.model_rows import UNSCORED, ModelRow
+from recbench.report.table import Cell, Column, Table, csv_column, number_column
 from recbench.report.tables.race import (
     Machine,
     by_machine,
@@ -30,7 +30,7 @@ MEANINGS = (
 class Cost:
     """Seconds and MiB. None where any of the row's fits has no such figure."""
 
-    row: Row
+    row: ModelRow
     machine: Machine
     trials: float | None
     tuning: float | None
@@ -40,7 +40,7 @@ class Cost:
     size: float | None
 
 
-def costs(rows: Sequence[Row]) -> list[Cost]:
+def costs(rows: Sequence[ModelRow]) -> list[Cost]:
     """A row whose fits ran on several machines has a cost on each."""
     return [
         Cost(
@@ -59,7 +59,7 @@ def costs(rows: Sequence[Row]) -> list[Cost]:
 
 
 def _over(
-    row: Row,
+    row: ModelRow,
     measure: Callable[[FitRecord], float | None],
     pool: Callable[[list[float]], float] = fmean,
 ) -> float | None:
@@ -70,30 +70,30 @@ def _over(
 
 
 def _fit_seconds(fit: FitRecord) -> float | None:
-    parts = [seconds for seconds in (fit.prepare_seconds, fit.fit_seconds) if seconds is not None]
+    times = [seconds for seconds in (fit.prepare_seconds, fit.fit_seconds) if seconds is not None]
     first_cost_is_unknown = fit.prepare_reused and fit.solver and fit.prepare_seconds is None
-    return None if first_cost_is_unknown or not parts else sum(parts)
+    return None if first_cost_is_unknown or not times else sum(times)
 
 
-def cost_table(parts: Sequence[Part]) -> Table | None:
-    lines = [(part, cost) for part in parts for cost in costs(part.rows)]
+def cost_table(datasets: Sequence[DatasetResults]) -> Table | None:
+    lines = [(data, cost) for data in datasets for cost in costs(data.rows)]
     shown = [cost for _, cost in lines]
     if all(cost.fit is None for cost in shown):
         return None
     rows = [cost.row for cost in shown]
     machines = list(dict.fromkeys(c.machine for c in shown if not c.row.has_missing_fits))
     columns = []
-    if parts[0].name:
-        starts = [n == 0 or part is not lines[n - 1][0] for n, (part, _) in enumerate(lines)]
+    if datasets[0].name:
+        starts = [n == 0 or data is not lines[n - 1][0] for n, (data, _) in enumerate(lines)]
         names = [
             Cell(p.name * new, {"": p.name}) for (p, _), new in zip(lines, starts, strict=True)
         ]
         columns.append(Column("dataset", "Data set", names, numeric=False, repeated=True))
-    labels = [Cell(row.name, {"": row.label}, TIMED_OUT * row.timed_out) for row in rows]
+    labels = [Cell(row.name, {"": row.label}, row.mark(ranked=False)) for row in rows]
     columns += [
         Column("label", "Model", labels, numeric=False, repeated=True),
-        replace(text_column("solver", "Solver", (row.solver for row in rows)), csv_only=True),
-        replace(text_column("status", "Status", (row.status for row in rows)), csv_only=True),
+        csv_column("solver", (row.solver for row in rows)),
+        csv_column("status", (row.status for row in rows)),
         replace(machine_column(rows, machines), csv_only=len(machines) == 1),
     ]
     untuned = all(cost.tuning is None for cost in shown)
@@ -118,9 +118,9 @@ def cost_table(parts: Sequence[Part]) -> Table | None:
         MEANINGS,
         "Means over a model's fits; memory is the highest." * any(len(r.fits) > 1 for r in rows),
         captions.statuses(rows),
-        settings(parts),
+        captions.settings(datasets),
     )
-    groups = [part.name for part, _ in lines]
+    groups = [data.name for data, _ in lines]
     return Table("cost", "Cost", caption, columns, groups, note, for_paper=True)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recbench.report.rows import Row
+from recbench.report.model_rows import ModelRow
 from recbench.report.table import Cell, Column, fixed
 from recbench.saved.records import Manifest, PublishedRecord
 
@@ -19,7 +19,7 @@ class Published:
         self.records = {r.label: r for r in manifest.published if r.scores.keys() & set(metrics)}
         self._letters = source_letters(self.records.values())
 
-    def score(self, row: Row, metric: str) -> float | None:
+    def score(self, row: ModelRow, metric: str) -> float | None:
         record = self.records.get(row.label)
         return None if record is None else record.scores.get(metric)
 
@@ -29,17 +29,17 @@ class Published:
         texts = (np.format_float_positional(value, _MOST_DECIMALS, trim=".") for value in values)
         return max((len(text.partition(".")[2]) for text in texts), default=0)
 
-    def rows_for(self, rows: Sequence[Row], metrics: Sequence[str]) -> list[Row]:
+    def rows_for(self, rows: Sequence[ModelRow], metrics: Sequence[str]) -> list[ModelRow]:
         """The rows with something to show under `metrics`, then the labels that have no fit."""
         fitted = {row.label for row in rows}
-        alone = [Row(label, "", label, [], 0) for label in self.records if label not in fitted]
+        alone = [ModelRow(label, "", label, [], 0) for label in self.records if label not in fitted]
         return [
             row
             for row in [*rows, *alone]
-            if row.problem or any(row.scores(m) or self.score(row, m) is not None for m in metrics)
+            if row.has_cells(metrics) or any(self.score(row, m) is not None for m in metrics)
         ]
 
-    def cells(self, rows: Sequence[Row], metric: str) -> list[Cell]:
+    def cells(self, rows: Sequence[ModelRow], metric: str) -> list[Cell]:
         decimals = self.decimals(metric)
         return [
             Cell("", {"": None})
@@ -48,7 +48,7 @@ class Published:
             for row in rows
         ]
 
-    def source_columns(self, rows: Sequence[Row]) -> list[Column]:
+    def source_columns(self, rows: Sequence[ModelRow]) -> list[Column]:
         """A letter that the caption explains. CSV gets the source itself."""
         sources = [r.source if (r := self.records.get(row.label)) else None for row in rows]
         cells = [Cell("" if s is None else self._letters[s], {"": s}) for s in sources]
@@ -69,10 +69,6 @@ def sources_sentence(letters: Mapping[str, str]) -> str:
         return ""
     sources = " ".join(f"{key}: {text.rstrip('.')}." for text, key in letters.items())
     return f"Published figures are quoted, not computed here, and are not tested. {sources}"
-
-
-def published_metrics(manifest: Manifest) -> list[str]:
-    return list(dict.fromkeys(name for record in manifest.published for name in record.scores))
 
 
 def published_column(ours: Column, cells: Sequence[Cell]) -> Column:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from recbench.report import captions
-from recbench.report.rows import UNSCORED, Row
+from recbench.report.model_rows import UNSCORED, ModelRow
 from recbench.report.table import (
     Cell,
     Column,
@@ -30,7 +30,7 @@ def machine_of(fit: FitRecord) -> Machine:
     return fit.cpu, fit.threads
 
 
-def machine_of_row(row: Row) -> Machine | None:
+def machine_of_row(row: ModelRow) -> Machine | None:
     """That of its first fit; None if all are missing."""
     return next((machine_of(fit) for fit in row.fits if fit.status != "missing"), None)
 
@@ -54,7 +54,7 @@ def passes(fit: FitRecord) -> float | None:
 
 
 def mean_cell(
-    row: Row,
+    row: ModelRow,
     measure: Callable[[FitRecord], float | None],
     show: Callable[[float], str] = significant,
 ) -> Cell:
@@ -65,15 +65,15 @@ def mean_cell(
     return Cell(show(fmean(values)), {"": fmean(values)})
 
 
-def steps_cell(row: Row) -> Cell:
+def steps_cell(row: ModelRow) -> Cell:
     return mean_cell(row, passes, lambda n: f"{n:,.0f}" if n >= 100 else f"{n:.3g}")
 
 
-def race_table(results: Results, rows: Sequence[Row]) -> Table | None:
+def race_table(results: Results, rows: Sequence[ModelRow]) -> Table | None:
     if not any(fit.solver for fit in results.fits):
         return None
     machines = list(dict.fromkeys(map(machine_of, results.fits)))
-    rows = [part for row in rows for part in by_machine(row)]
+    rows = [own for row in rows for own in by_machine(row)]
     best = best_objectives(results.fits)
 
     def gap(fit: FitRecord) -> float | None:
@@ -123,14 +123,14 @@ def race_table(results: Results, rows: Sequence[Row]) -> Table | None:
     return Table("race", "Solver race", caption, columns, [row.label for row in rows])
 
 
-def by_machine(row: Row) -> list[Row]:
-    """The row, in parts if its splits ran on different machines: their times do not average."""
-    parts: dict[Machine, list[FitRecord]] = {}
+def by_machine(row: ModelRow) -> list[ModelRow]:
+    """A row for each machine that its fits ran on, since their times do not average."""
+    by_cpu: dict[Machine, list[FitRecord]] = {}
     for fit in row.fits:
-        parts.setdefault(machine_of(fit), []).append(fit)
-    if len(parts) == 1 or row.has_missing_fits:
+        by_cpu.setdefault(machine_of(fit), []).append(fit)
+    if len(by_cpu) == 1 or row.has_missing_fits:
         return [row]
-    return [replace(row, fits=fits, splits=len(fits)) for fits in parts.values()]
+    return [replace(row, fits=fits, expected_fits=len(fits)) for fits in by_cpu.values()]
 
 
 def _objective(fit: FitRecord) -> float | None:
@@ -144,7 +144,7 @@ def _seconds_per_pass(fit: FitRecord) -> float | None:
     return fit.fit_seconds / done if done and fit.fit_seconds is not None else None
 
 
-def _close_cell(results: Results, row: Row, best: Best) -> Cell:
+def _close_cell(results: Results, row: ModelRow, best: Best) -> Cell:
     times = []
     for fit in row.fits:
         trace = None if _objective(fit) is None else results.table(fit.run, "trace")
@@ -163,7 +163,7 @@ def _close_cell(results: Results, row: Row, best: Best) -> Cell:
     return Cell(significant(fmean(times)), {"": fmean(times)})
 
 
-def _winners(rows: Sequence[Row], cells: Sequence[Cell], *, timed: bool) -> list[Cell]:
+def _winners(rows: Sequence[ModelRow], cells: Sequence[Cell], *, timed: bool) -> list[Cell]:
     """Bold the lowest among rows of one label that cover the same splits, and one machine."""
     rivals: dict[str, list[int]] = {}
     for number, row in enumerate(rows):
@@ -181,7 +181,7 @@ def _winners(rows: Sequence[Row], cells: Sequence[Cell], *, timed: bool) -> list
     return marked
 
 
-def _preparation(row: Row) -> Cell:
+def _preparation(row: ModelRow) -> Cell:
     cell = mean_cell(row, lambda fit: fit.prepare_seconds)
     reused = any(fit.prepare_reused for fit in row.fits)
     seconds = cell.data[""]
@@ -189,7 +189,7 @@ def _preparation(row: Row) -> Cell:
     return Cell(text, {"_seconds": seconds, "_reused": reused})
 
 
-def _peak(row: Row) -> Cell:
+def _peak(row: ModelRow) -> Cell:
     peak = max((fit.peak_mib for fit in row.fits if fit.peak_mib is not None), default=None)
     return number_cell(None if row.has_missing_fits else peak, ",.0f")
 
@@ -198,7 +198,7 @@ def _percent(share: float) -> str:
     return f"{share:.2%}" if share < 1 else f"{significant(100 * share)}%"
 
 
-def machine_column(rows: Sequence[Row], machines: list[Machine]) -> Column:
+def machine_column(rows: Sequence[ModelRow], machines: list[Machine]) -> Column:
     cells = []
     for row in rows:
         if row.has_missing_fits:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recbench.report import captions
 from recbench.report.metric_names import metric_title
-from recbench.report.slices import Level, Slice, slices
+from recbench.report.sweeps import Level, Sweep, sweeps
 from recbench.report.table import (
     Cell,
     Column,
@@ -25,14 +25,14 @@ CHOSEN = "*"
 
 def sensitivity_tables(results: Results) -> list[Table]:
     """One table of all the single parameters, and one for each run's pair."""
-    lines, planes = slices(results)
+    lines, pairs = sweeps(results)
     tables = [_lines_table(results.manifest, lines)] if lines else []
-    return tables + [_pair_table(results.manifest, plane, n) for n, plane in enumerate(planes, 1)]
+    return tables + [_pair_table(results.manifest, pair, n) for n, pair in enumerate(pairs, 1)]
 
 
-def whose_rows(manifest: Manifest, shown: Sequence[Slice]) -> str:
+def whose_rows(manifest: Manifest, shown: Sequence[Sweep]) -> str:
     """The caption's sentences on where the scores come from."""
-    counts = {len(part.scores) for part in shown}
+    counts = {len(sweep.scores) for sweep in shown}
     if len(manifest.splits) == 1:
         return "No test row is used."
     first = manifest.splits[0].name
@@ -51,7 +51,7 @@ def level_texts(levels: Sequence[Level]) -> list[str]:
     return texts if len(set(texts)) == len(texts) else [value_text(level, 9) for level in levels]
 
 
-def _lines_table(manifest: Manifest, lines: Sequence[Slice]) -> Table:
+def _lines_table(manifest: Manifest, lines: Sequence[Sweep]) -> Table:
     rows = [(line, number) for line in lines for number in range(len(line.axes[0]))]
     values, scores, changes = [], [], []
     for line in lines:
@@ -83,36 +83,36 @@ def _lines_table(manifest: Manifest, lines: Sequence[Slice]) -> Table:
     return Table("sensitivity", "Sensitivity to each parameter", caption, columns, groups)
 
 
-def _pair_table(manifest: Manifest, plane: Slice, number: int) -> Table:
-    (down, across), mean, decimals = plane.names, plane.mean, _decimals(plane)
-    sides = zip(plane.axes[0], level_texts(plane.axes[0]), strict=True)
+def _pair_table(manifest: Manifest, pair: Sweep, number: int) -> Table:
+    (down, across), mean, decimals = pair.names, pair.mean, _decimals(pair)
+    sides = zip(pair.axes[0], level_texts(pair.axes[0]), strict=True)
     names = [Cell(text, {"": level}) for level, text in sides]
     columns = [Column(down, f"{down} / {across}", names, repeated=True)]
-    for column, text in enumerate(level_texts(plane.axes[1])):
+    for column, text in enumerate(level_texts(pair.axes[1])):
         cells = [
             Cell(
                 fixed(score, decimals) if np.isfinite(score) else "failed",
                 {"": float(score) if np.isfinite(score) else None},
-                CHOSEN * ((row, column) == plane.centre),
+                CHOSEN * ((row, column) == pair.centre),
             )
             for row, score in enumerate(mean[:, column])
         ]
         columns.append(Column(f"{across}={text}", text, cells))
     caption = captions.join(
-        f"Validation {metric_title(plane.metric)} of {plane.label}"
-        f" ({'higher' if plane.higher_is_better else 'lower'} is better), with {down} in the rows"
+        f"Validation {metric_title(pair.metric)} of {pair.label}"
+        f" ({'higher' if pair.higher_is_better else 'lower'} is better), with {down} in the rows"
         f" and {across} in the columns. {CHOSEN} marks the chosen values, which any other"
         " parameter keeps.",
-        whose_rows(manifest, [plane]),
+        whose_rows(manifest, [pair]),
         captions.setting(manifest),
     )
     name = "sensitivity-pairs" + f"-{number}" * (number > 1)
-    return Table(name, f"{plane.label}: {down} and {across}", caption, columns)
+    return Table(name, f"{pair.label}: {down} and {across}", caption, columns)
 
 
-def _decimals(part: Slice) -> int:
+def _decimals(sweep: Sweep) -> int:
     """One more than usual, since neighbouring values score nearly alike."""
-    return decimals_for(part.mean.ravel().tolist()) + 1
+    return decimals_for(sweep.mean.ravel().tolist()) + 1
 
 
 def _score_cell(scores: np.ndarray, decimals: int) -> Cell:

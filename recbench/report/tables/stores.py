@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 
 from recbench.report import captions
-from recbench.report.rows import Row
+from recbench.report.model_rows import ModelRow
 from recbench.report.table import Cell, Column, Table, number_column, text_column
 from recbench.saved.records import Manifest, StoreRecord
 
 
-def blocks_table(manifest: Manifest, rows: Sequence[Row]) -> Table | None:
+def blocks_table(manifest: Manifest, rows: Sequence[ModelRow]) -> Table | None:
     """A row per distinct store of the first split that has any."""
     fits = [fit for row in rows for fit in row.fits if fit.stores]
     if not fits:

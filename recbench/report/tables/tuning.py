@@ -7,7 +7,7 @@ from typing import Any
 
 from recbench.report import captions
 from recbench.report.metric_names import metric_title
-from recbench.report.rows import tuned_once
+from recbench.report.model_rows import tuned_once
 from recbench.report.table import Cell, Column, Table, Value, number_column, text_column
 from recbench.saved.records import FitRecord, Manifest, TuningRecord
 

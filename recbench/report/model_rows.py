@@ -1,7 +1,7 @@
 """A table's row: one label and solver, over the study's splits and model seeds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
@@ -21,13 +21,18 @@ _UNSEEDED_IN_0_2 = (
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class ModelRow:
     label: str
     solver: str
     name: str  # the label, and the solver where the label has several
     fits: list[FitRecord]  # by split, then by model seed; none for published figures alone
-    splits: int  # how many fits it should have: the study's splits, times its model seeds
+    expected_fits: int  # one for each split and model seed
     seeded: bool = False  # another seed would give other fits
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What names it on every data set."""
+        return self.label, self.solver
 
     @property
     def lacks_seeds(self) -> bool:
@@ -49,9 +54,7 @@ class Row:
     @property
     def problem(self) -> str:
         """Why there is no mean to show. One over the splits that went well would flatter."""
-        counts = Counter[str](fit.status for fit in self.fits if fit.status in UNSCORED)
-        counts["not run"] = self.splits - len(self.fits)
-        return ", ".join(self._share(word, count) for word, count in counts.items() if count > 0)
+        return self._tally(fit.status for fit in self.fits if fit.status in UNSCORED)
 
     @property
     def timed_out(self) -> bool:
@@ -59,9 +62,7 @@ class Row:
 
     @property
     def status(self) -> str:
-        counts = Counter(_status(fit) for fit in self.fits)
-        counts["not run"] = self.splits - len(self.fits)
-        return ", ".join(self._share(word, count) for word, count in counts.items() if count > 0)
+        return self._tally(map(_status, self.fits))
 
     @property
     def ranking(self) -> str:
@@ -73,8 +74,25 @@ class Row:
         """Whether it may be bold, be tested or be the reference. Samples are easier to rank."""
         return bool(self.fits) and not (is_ranking(column) and self.ranking == "sampled")
 
-    def _share(self, word: str, count: int) -> str:
-        return word if count == self.splits else f"{word} {count}/{self.splits}"
+    def has_cells(self, columns: Iterable[str]) -> bool:
+        """Whether it has a score to show in these columns, or a reason why it has none."""
+        return bool(self.problem) or any(map(self.scores, columns))
+
+    def mark(self, ranked: bool) -> str:
+        """For a time limit and, beside ranking metrics, for another tool's lists."""
+        lists = {"given": GIVEN, "sampled": SAMPLED}.get(self.ranking, "")
+        return TIMED_OUT * self.timed_out + lists * ranked
+
+    def facts(self, ranked: bool) -> dict[str, Value]:
+        """What CSV says in place of those marks."""
+        ranking = {"ranking": self.ranking if self.fits else None} if ranked else {}
+        return {"status": self.status or "published", **ranking}
+
+    def _tally(self, words: Iterable[str]) -> str:
+        """Such as "converged 4/5, not run 1/5"."""
+        expected = self.expected_fits
+        counts = Counter([*words, *["not run"] * (expected - len(self.fits))])
+        return ", ".join(w if n == expected else f"{w} {n}/{expected}" for w, n in counts.items())
 
     def scores(self, column: str) -> list[float]:
         """A value for each split that has such test rows; none if any fit went wrong.
@@ -101,7 +119,7 @@ def _status(fit: FitRecord) -> str:
     return fit.status
 
 
-def model_rows(results: Results) -> list[Row]:
+def model_rows(results: Results) -> list[ModelRow]:
     """The rows in study order, with a label's solvers together."""
     order = {split.name: number for number, split in enumerate(results.manifest.splits)}
     labels: dict[str, dict[str, list[FitRecord]]] = {}
@@ -115,7 +133,7 @@ def model_rows(results: Results) -> list[Row]:
             not_run = len(order.keys() - per_split.keys()) * max(per_split.values())
             name = f"{label} ({solver})" if len(solvers) > 1 else label
             seeded = any(_is_seeded(fit, results.manifest) for fit in fits)
-            rows.append(Row(label, solver, name, fits, len(fits) + not_run, seeded))
+            rows.append(ModelRow(label, solver, name, fits, len(fits) + not_run, seeded))
     return rows
 
 
@@ -133,7 +151,7 @@ def complete_fits(results: Results) -> list[FitRecord]:
     return [fit for fit in results.fits if fit.label not in incomplete]
 
 
-def repeats(manifest: Manifest, rows: Sequence[Row]) -> str:
+def repeats(manifest: Manifest, rows: Sequence[ModelRow]) -> str:
     """The caption's sentences on what the means are taken over, and how far that is independent."""
     splits, seeds = len(manifest.splits), max((row.seeds for row in rows), default=1)
     if splits == 1:
@@ -167,21 +185,14 @@ def tuned_once(manifest: Manifest, fits: Sequence[FitRecord]) -> str:
     )
 
 
-def first_with_label(rows: Sequence[Row], label: str | None) -> Row | None:
+def first_with_label(rows: Sequence[ModelRow], label: str | None) -> ModelRow | None:
     return next((row for row in rows if row.label == label), None)
 
 
-def name_columns(rows: Sequence[Row], *, ranked: bool = False) -> list[Column]:
-    """The columns that say which row is which. CSV gets words in place of the marks."""
-    labels, solvers = [], []
-    for row in rows:
-        mark = TIMED_OUT if row.timed_out else ""
-        facts: dict[str, Value] = {"solver": row.solver, "status": row.status or "published"}
-        if ranked:
-            mark += {"given": GIVEN, "sampled": SAMPLED}.get(row.ranking, "")
-            facts["ranking"] = row.ranking if row.fits else None
-        labels.append(Cell(row.label, {"": row.label}, mark))
-        solvers.append(Cell(row.solver or "–", facts))
+def name_columns(rows: Sequence[ModelRow], *, ranked: bool = False) -> list[Column]:
+    """The columns that say which row is which."""
+    labels = [Cell(row.label, {"": row.label}, row.mark(ranked)) for row in rows]
+    solvers = [Cell(row.solver or "–", {"solver": row.solver, **row.facts(ranked)}) for row in rows]
     no_solver = not any(row.solver for row in rows)
     return [
         Column("label", "Model", labels, numeric=False, repeated=True),
@@ -189,13 +200,25 @@ def name_columns(rows: Sequence[Row], *, ranked: bool = False) -> list[Column]:
     ]
 
 
-def mean_count(rows: Sequence[Row], name: str) -> float | None:
+def label_column(rows: Sequence[ModelRow]) -> Column:
+    """The same in one column, with no marks."""
+    cells = [Cell(row.name, {"": row.label}) for row in rows]
+    return Column("label", "Model", cells, numeric=False, repeated=True)
+
+
+def first_of_each_label(rows: Iterable[ModelRow], *columns: str) -> list[ModelRow]:
+    """Among the rows that compete in all of `columns`."""
+    able = [row for row in rows if all(row.scores(c) and row.competes(c) for c in columns)]
+    return [row for row in able if row is first_with_label(able, row.label)]
+
+
+def mean_count(rows: Sequence[ModelRow], name: str) -> float | None:
     """A count of test rows or users, such as `n_warm`, as a mean over the splits."""
     counts = {fit.split: fit.scores[name] for row in rows for fit in row.fits if name in fit.scores}
     mean = fmean(counts.values()) if counts else None
     return int(mean) if mean is not None and mean.is_integer() else mean
 
 
-def has_cold_users(rows: Sequence[Row]) -> bool:
+def has_cold_users(rows: Sequence[ModelRow]) -> bool:
     """Whether any ranked user has no training row."""
     return bool(mean_count(rows, "n_ranked_cold_user"))

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbench.report.rows import complete_fits
+from recbench.report.model_rows import complete_fits
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 
-NO_PARAMETERS = ("trial", "score", "seconds", "best_step", "error")  # among the trials' columns
+NOT_PARAMETERS = ("trial", "score", "seconds", "best_step", "error")  # among the trials' columns
 
 Level = float | str  # a parameter's value, alike whether it was read from CSV or from JSON
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class Sweep:
     label: str
     metric: str
     higher_is_better: bool
@@ -35,7 +35,7 @@ class Slice:
 
 
 @dataclass(frozen=True, eq=False)
-class _Points:
+class _Trials:
     """What one run scored on each split."""
 
     fit: FitRecord
@@ -44,11 +44,11 @@ class _Points:
     centre: dict[str, Level]
     splits: list[dict[tuple[Level, ...], float]]
 
-    def slice(self, *names: str) -> Slice | None:
+    def sweep(self, *names: str) -> Sweep | None:
         """Over the splits that have all of the first one's points. None if these leave gaps."""
         places = [list(self.centre).index(name) for name in names]
         fixed = [(n, v) for n, v in enumerate(self.centre.values()) if n not in places]
-        cuts = [
+        found = [
             {
                 tuple(point[place] for place in places): score
                 for point, score in scores.items()
@@ -56,19 +56,19 @@ class _Points:
             }
             for scores in self.splits
         ]
-        axes = tuple(_ordered([point[n] for point in cuts[0]]) for n in range(len(names)))
+        axes = tuple(_ordered([point[n] for point in found[0]]) for n in range(len(names)))
         grid, chosen = list(product(*axes)), tuple(self.centre[name] for name in names)
-        if min(map(len, axes)) < 2 or len(grid) > len(cuts[0]) or chosen not in cuts[0]:
+        if min(map(len, axes)) < 2 or len(grid) > len(found[0]) or chosen not in found[0]:
             return None
-        scores = [[cut[point] for point in grid] for cut in cuts if cut.keys() >= set(grid)]
+        scores = [[own[point] for point in grid] for own in found if own.keys() >= set(grid)]
         centre = tuple(axis.index(value) for axis, value in zip(axes, chosen, strict=True))
         shaped = np.reshape(scores, (-1, *map(len, axes)))
-        return Slice(
+        return Sweep(
             self.fit.label, self.metric, self.higher_is_better, names, axes, centre, shaped
         )
 
 
-def slices(results: Results) -> tuple[list[Slice], list[Slice]]:
+def sweeps(results: Results) -> tuple[list[Sweep], list[Sweep]]:
     """A line for each run and parameter, and for each run the pair that moves its score most.
 
     What a run's `sensitivity` asked for goes before what its grid happens to hold.
@@ -76,23 +76,23 @@ def slices(results: Results) -> tuple[list[Slice], list[Slice]]:
     by_label: dict[str, list[FitRecord]] = {}
     for fit in complete_fits(results):
         by_label.setdefault(fit.label, []).append(fit)
-    lines: list[Slice] = []
-    planes: list[Slice] = []
+    lines: list[Sweep] = []
+    best_pairs: list[Sweep] = []
     for fits in by_label.values():
-        own: dict[str, Slice] = {}
-        plane = None
-        for points in _points_of(results, fits):
-            for name in points.centre:
-                if name not in own and (line := points.slice(name)):
+        own: dict[str, Sweep] = {}
+        pair = None
+        for trials in _trials_of(results, fits):
+            for name in trials.centre:
+                if name not in own and (line := trials.sweep(name)):
                     own[name] = line
-            pairs = (points.slice(*pair) for pair in combinations(points.centre, 2))
-            plane = plane or max(filter(None, pairs), key=_reach, default=None)
+            pairs = (trials.sweep(*names) for names in combinations(trials.centre, 2))
+            pair = pair or max(filter(None, pairs), key=_score_range, default=None)
         lines += own.values()
-        planes += [plane] if plane else []
-    return lines, planes
+        best_pairs += [pair] if pair else []
+    return lines, best_pairs
 
 
-def _points_of(results: Results, fits: Sequence[FitRecord]) -> Iterator[_Points]:
+def _trials_of(results: Results, fits: Sequence[FitRecord]) -> Iterator[_Trials]:
     if varied := [fit for fit in fits if fit.sensitivity]:
         record = varied[0].sensitivity
         assert record is not None
@@ -107,10 +107,10 @@ def _points_of(results: Results, fits: Sequence[FitRecord]) -> Iterator[_Points]
 
 def _read(
     fit: FitRecord, record: Any, chosen: dict[str, Any], tables: Iterator[pd.DataFrame | None]
-) -> Iterator[_Points]:
+) -> Iterator[_Trials]:
     if (first := next(tables)) is None:
         return
-    names = [name for name in chosen if name in first and name not in NO_PARAMETERS]
+    names = [name for name in chosen if name in first and name not in NOT_PARAMETERS]
     splits = [
         {
             tuple(map(_level, point)): score
@@ -120,7 +120,7 @@ def _read(
         if table is not None
     ]
     centre = {name: _level(chosen[name]) for name in names}
-    yield _Points(fit, record.metric, record.higher_is_better, centre, splits)
+    yield _Trials(fit, record.metric, record.higher_is_better, centre, splits)
 
 
 def _level(value: Any) -> Level:
@@ -136,6 +136,6 @@ def _ordered(levels: list[Level]) -> list[Level]:
     return sorted(set(levels), key=lambda level: (isinstance(level, str), level))
 
 
-def _reach(plane: Slice) -> float:
-    scored = plane.mean[np.isfinite(plane.mean)]
+def _score_range(pair: Sweep) -> float:
+    scored = pair.mean[np.isfinite(pair.mean)]
     return float(np.ptp(scored)) if len(scored) else 0.0

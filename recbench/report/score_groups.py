@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from recbench.report.datasets import DatasetResults
 from recbench.report.metric_names import parse_name
-from recbench.report.rows import Row
-from recbench.report.tables.scores import headline_columns, usual_columns
-from recbench.saved.results import Results
+from recbench.report.model_rows import ModelRow
+from recbench.saved.records import Manifest
 
 _Found = dict[str, Any]  # by run: its row of groups.csv
 
@@ -18,29 +18,33 @@ class Group:
     number: int  # 0 for those with no training row, then 1 to 4
     span: str  # its members' training rows, such as "5–12"
     size: float  # the users or rows that a split's score is taken over
-    rows: list[Row]  # the study's rows, with this group's score in place of their own
+    rows: dict[
+        ModelRow, ModelRow
+    ]  # for each of the study's rows, a copy that holds this group's score
 
     @property
     def name(self) -> str:
         return f"Q{self.number}" if self.number else "Cold"
 
 
-def breakdowns(results: Results, rows: Sequence[Row]) -> dict[str, dict[str, list[Group]]]:
+def score_groups(data: DatasetResults) -> dict[str, dict[str, list[Group]]]:
     """The groups by "user" or "item", and by score column. One group alone says nothing."""
     found: dict[tuple[str, str], dict[int, _Found]] = {}
-    for fit in results.fits:
-        table = results.table(fit.run, "groups")
+    for fit in data.results.fits:
+        table = data.results.table(fit.run, "groups")
         for entry in () if table is None else table.itertuples():
             groups = found.setdefault((entry.by, entry.metric), {})
             groups.setdefault(entry.group, {})[fit.run] = entry
     shown = {}
     for by in ("user", "item"):
         asked_for, usual = (
-            [m for m in map(_whole, choose(results.manifest, rows)) if (by, m) in found]
-            for choose in (headline_columns, usual_columns)
+            [m for m in map(_whole, metrics) if (by, m) in found]
+            for metrics in (data.headline_metrics(), data.usual_metrics())
         )
         shown[by] = {
-            metric: [_group(metric, *group, rows) for group in sorted(found[by, metric].items())]
+            metric: [
+                _group(metric, *group, data.rows) for group in sorted(found[by, metric].items())
+            ]
             for metric in asked_for or usual
             if len(found[by, metric]) > 1
         }
@@ -51,24 +55,26 @@ def _whole(column: str) -> str:
     return column.removesuffix(parse_name(column).subset)
 
 
-def _group(metric: str, number: int, found: _Found, rows: Sequence[Row]) -> Group:
-    def within(row: Row) -> Row:
+def _group(metric: str, number: int, found: _Found, rows: Sequence[ModelRow]) -> Group:
+    def within(row: ModelRow) -> ModelRow:
         scores = ({metric: found[f.run].value} if f.run in found else {} for f in row.fits)
         pairs = zip(row.fits, scores, strict=True)
         return replace(row, fits=[fit.model_copy(update={"scores": own}) for fit, own in pairs])
 
     low, high = min(e.low for e in found.values()), max(e.high for e in found.values())
     span = f"{low:,}" if low == high else f"{low:,}–{high:,}"
-    return Group(number, span, fmean(e.n for e in found.values()), [within(row) for row in rows])
+    return Group(
+        number, span, fmean(e.n for e in found.values()), {row: within(row) for row in rows}
+    )
 
 
-def definition(results: Results, by: str) -> str:
+def definition(manifest: Manifest, by: str) -> str:
     """How the groups are formed."""
     if by == "item":
         text = "Q1 to Q4 are the items behind about a quarter each of the training rows"
     else:
         text = "Q1 to Q4 are about a quarter each of the training users"
-        if results.manifest.study.get("split", {}).get("kind") == "held-out-users":
+        if manifest.study.get("split", {}).get("kind") == "held-out-users":
             text += ", and a test user joins one by the length of the history"
-    spans = ", over all splits" * (len(results.manifest.splits) > 1)
+    spans = ", over all splits" * (len(manifest.splits) > 1)
     return f"{text}; under each is its range of training rows per {by}{spans}."
