@@ -4,13 +4,24 @@
 with equally good models, and again with a true gain of four standard errors.
 """
 
+import io
 import sys
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from recbench.blocks.engine import Engine
+from recbench.data.dataset import Rows, Side, Tags
+from recbench.data.training import Training
+from recbench.evaluation.breakdowns import Breakdowns
+from recbench.evaluation.protocol import FULL_RANKING
+from recbench.evaluation.scoring import score
 from recbench.evaluation.significance import LEVEL, Difference, Totals, compare
+from recbench.evaluation.spec import EvaluateSpec
+from recbench.models.baselines.baseline import Baseline
+from recbench.models.model import Context
 
 Design = Callable[[np.random.Generator, float], Difference]
 
@@ -53,7 +64,7 @@ def errors(rng: np.random.Generator, gain: float, users: int) -> Difference:
     ]
     tests = rng.random((5, len(user))) < 0.4
     pairs = [[[[_totals(user[test], loss[test])]] for loss in losses] for test in tests]
-    return compare(pairs, "root-mean")  # type: ignore[arg-type]
+    return compare(pairs, "root-mean")
 
 
 def cold_items(rng: np.random.Generator, gain: float, items: int, splits: int = 1) -> Difference:
@@ -69,7 +80,38 @@ def cold_items(rng: np.random.Generator, gain: float, items: int, splits: int = 
         [[[_totals(user[test], loss[test]), _totals(item[test], loss[test])]] for loss in losses]
         for test in tests
     ]
-    return compare(pairs, "root-mean")  # type: ignore[arg-type]
+    return compare(pairs, "root-mean")
+
+
+def random_tags(rng: np.random.Generator, items: int) -> dict[str, Difference]:
+    """`baseline` with and without tags that mean nothing, really fitted and scored on cold items."""
+    user, item = np.nonzero(rng.random((300, 5 * items)) < rng.beta(1.5, 6, 5 * items))
+    value = rng.normal(3, 0.6, 5 * items)[item] + rng.normal(0, 0.3, 300)[user]
+    value += rng.normal(0, 0.5, len(value))
+    rows = Rows(user.astype(np.int32), item.astype(np.int32), value, value)
+    owner, tag = np.int32(np.nonzero(rng.random((5 * items, 12)) < 0.25))
+    user_ids, item_ids, tag_ids = (
+        np.arange(n).astype(str).astype(object) for n in (300, 5 * items, 12)
+    )
+    sides = Side(user_ids), Side(item_ids, tags=Tags(owner, tag, tag_ids, tag_ids))
+    train, test = Training(rows.where(item >= items), *sides), rows.where(item < items)
+    spec, tables = EvaluateSpec(k=[5], items="cold"), []
+    for has_tags in (False, True):
+        saved = Breakdowns(train, test, spec, FULL_RANKING, by_item=True)
+        score(
+            Baseline(baseline_tags=has_tags).fit(train, Context()), train, test, spec,
+            engine=Engine(), seed=0, memory_bytes=2**26, rate=True, rank=True, each_band=saved.add,
+        )  # fmt: skip
+        tables.append([pd.read_parquet(io.BytesIO(saved.users.finish())), saved.items.frame()])
+
+    def totals(table: pd.DataFrame, column: str) -> Totals:
+        sums, counts = (table[f"{column}:{part}"].to_numpy() for part in ("sum", "count"))
+        return Totals(np.arange(len(table)), sums, counts)
+
+    return {
+        column: compare([[[[totals(table, column) for table in own]] for own in tables]], pooling)
+        for column, pooling in (("rmse", "root-mean"), ("ndcg@5", "mean"))
+    }
 
 
 def _totals(units: np.ndarray, losses: np.ndarray) -> Totals:
@@ -113,7 +155,7 @@ def shares_called_different(design: Design, trials: int) -> tuple[float, float]:
     )
     gain = 4 * np.std([found.estimate for found in equal]) / slope
     unequal = [design(rng, gain) for _ in range(trials)]
-    return tuple(float(np.mean([d.p < LEVEL for d in found])) for found in (equal, unequal))  # type: ignore[return-value]
+    return tuple(float(np.mean([d.p < LEVEL for d in found])) for found in (equal, unequal))
 
 
 if __name__ == "__main__":

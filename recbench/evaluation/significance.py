@@ -15,6 +15,7 @@ LEAST_UNITS = 10  # users, or drawn items, for a p-value
 
 # The levels at which the margin is computed. A p-value is interpolated between them.
 _LEVELS = np.union1d(np.geomspace(1e-12, 1, 241), LEVEL)
+_T = np.geomspace(1e16, 1e-7, 12_000)  # where Student's density is integrated, from its tail
 
 
 class Totals(NamedTuple):
@@ -210,7 +211,12 @@ def _margins(parts: Sequence[_Variance]) -> np.ndarray:
 
     One t for the sum is too sure of itself when few seeds happen to agree.
     """
-    from scipy.special import stdtrit  # only a report with a test needs SciPy
-
-    squares = (stdtrit(freedom, _LEVELS / 2) ** 2 * value for value, freedom in parts if value > 0)
+    squares = (_t_quantiles(freedom) ** 2 * value for value, freedom in parts if value > 0)
     return np.sqrt(sum(squares, np.zeros(len(_LEVELS))))
+
+
+def _t_quantiles(freedom: float) -> np.ndarray:
+    """Student's two-sided t at each level. A report loads no SciPy, which would take 0.2 s more."""
+    density = _T * np.exp(-(freedom + 1) / 2 * np.log1p(_T**2 / freedom))  # over log t
+    tail = np.cumsum(density) - density / 2 + np.finfo(float).tiny
+    return np.exp(np.interp(np.log(_LEVELS), np.log(tail / tail[-1]), np.log(_T)))

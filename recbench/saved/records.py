@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 if TYPE_CHECKING:  # opening a model does without it
     import pandas as pd
 
+AFFECTS_RESULTS = False  # so an edit here refits nothing
 FORMAT_VERSION = 2
 
 Status = Literal[

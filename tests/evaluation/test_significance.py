@@ -62,6 +62,14 @@ def test_without_model_seeds_the_splits_own_fits_give_the_spread():
     assert found.p == pytest.approx(stats.ttest_1samp(gains, 0).pvalue, rel=0.01)
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 8])
+@pytest.mark.parametrize("gain", [0.003, 0.03, 0.3])
+def test_with_only_seeds_to_go_by_the_p_value_is_students(seeds, gain):
+    levels = gain + 0.01 * np.linspace(-1, 1, seeds)
+    found = one_split([np.zeros(50_000)], levels[:, None] + np.zeros(50_000), seeded=(False, True))
+    assert found.p == pytest.approx(stats.ttest_1samp(levels, 0).pvalue, rel=0.01, abs=1e-12)
+
+
 def test_drawn_items_count_as_a_sample_too():
     gain = np.random.default_rng(0).normal(0.1, 1, 12) + np.zeros((500, 1))  # users × items
 
@@ -87,7 +95,7 @@ def test_one_value_per_user_gives_the_paired_t_test(n_users):
     first, noise = np.random.default_rng(1).normal(size=(2, n_users))
     second = first + noise - noise.mean() + 1.5 / np.sqrt(n_users)
     ours, theirs = one_split([first], [second]), stats.ttest_rel(second, first)
-    assert (ours.low, ours.high) == pytest.approx(tuple(theirs.confidence_interval()))
+    assert (ours.low, ours.high) == pytest.approx(tuple(theirs.confidence_interval()), rel=1e-3)
     assert ours.p == pytest.approx(theirs.pvalue, rel=1e-3)
 
 
@@ -126,7 +134,6 @@ def test_fewer_than_ten_users_give_no_p_value_and_equal_differences_no_certainty
 
 def test_many_users_take_little_memory():
     reference, other = np.random.default_rng(0).random((2, 1, 150_000))
-    one_split(reference[:, :10], other[:, :10])  # imports what it needs
     tracemalloc.start()
     one_split(reference, other)
     _, peak = tracemalloc.get_traced_memory()
