@@ -43,9 +43,7 @@ def run(
     dry_run: bool = False,
     listener: "Listener | None" = None,
 ) -> "pd.DataFrame":
-    """Run a study and return a row per fit, as in `runs.csv`.
-
-    For a study with `[[datasets]]`, the first column is `dataset`.
+    """Run a study, or the part of it that its output folder still lacks.
 
     Parameters
     ----------
@@ -54,10 +52,31 @@ def run(
         DataFrame or a sparse matrix.
     out
         The folder for results and the report. Without one, nothing is kept.
+    data
+        The folder of the named data sets.
+    cache, cache_limit
+        The folder or URL for the stores, and the most that it may hold, such as "20G".
+    memory
+        The budget, such as "2G". By default it is half of what is free.
+    workers
+        The number of threads. By default there is one for each core.
+    jobs
+        How many fits or trials are made at once, each in a process of its own.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the work.
+    only
+        Run just these labels and their ablations.
+    fresh
+        Fit again what the folder already holds.
     dry_run
         Fit nothing, and return the fits that a run would make.
+    listener
+        Is told of the progress. By default nothing is printed.
 
-    The other parameters are the options of `recbench run`.
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each fit, as in `runs.csv`. With `[[datasets]]`, the first column is `dataset`.
     """
     from dask.utils import format_bytes
 
@@ -112,7 +131,13 @@ def run(
 
 
 def write_report(out: StrPath) -> None:
-    """Write the tables, figures and `report.html` again from the results saved in `out`."""
+    """Write the tables, figures and `report.html` again, with no refit.
+
+    Parameters
+    ----------
+    out
+        The output folder of a study.
+    """
     from recbench.saved.joint import is_joint
     from recbench.saved.output import Output
     from recbench.saved.results import read_manifest
@@ -130,7 +155,18 @@ def _write_report(output: "Output") -> None:
 
 
 def load_results(path: StrPath) -> "Results | JointResults":
-    """Open an output folder. That of a joint study gives each data set's results by name."""
+    """Open an output folder.
+
+    Parameters
+    ----------
+    path
+        The output folder of a study.
+
+    Returns
+    -------
+    Results or JointResults
+        The second is for a study with `[[datasets]]`. It maps their names to their `Results`.
+    """
     from recbench.saved.joint import open_results
 
     return open_results(Path(path))
@@ -139,7 +175,22 @@ def load_results(path: StrPath) -> "Results | JointResults":
 def describe(
     study: Any, *, user: str | None = None, dataset: str | None = None, data: StrPath | None = None
 ) -> "Description":
-    """Statistics and plots of a study's data. `dataset` names one of a study's `[[datasets]]`."""
+    """Describe a study's data.
+
+    Parameters
+    ----------
+    study, data
+        As in `run`.
+    user
+        Also describe the tags of the user with this id.
+    dataset
+        Names one of the study's `[[datasets]]`.
+
+    Returns
+    -------
+    Description
+        Its `print(console)` shows the statistics, and its `files()` gives the plots.
+    """
     from recbench.report import describe as description
     from recbench.study.file.source import find_study
     from recbench.study.planning.resources import Resources
@@ -158,7 +209,19 @@ def export_splits(
 ) -> list[Path]:
     """Write each split's rows and side data into a folder of its own under `out`.
 
-    Each of a study's `[[datasets]]`, or only `dataset`, gets a folder between the two.
+    Parameters
+    ----------
+    study, data, listener
+        As in `run`.
+    out
+        Where to write. Each of a study's `[[datasets]]` gets a folder in it, for its splits.
+    dataset
+        Write only this one of the study's `[[datasets]]`.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files that were written.
     """
     from recbench.saved.joint import part_folder
     from recbench.study.file.joint import about
@@ -212,8 +275,19 @@ def matrices(
 ) -> "Matrices":
     """The matrices of one run on one split, built unless the cache holds them.
 
-    By default these are the study's first run that smooths, and its first split. `dataset` names
-    one of a study's `[[datasets]]`.
+    Parameters
+    ----------
+    study, data, cache, memory, workers, scheduler
+        As in `run`.
+    label, split
+        The run and the split. By default they are the first run that smooths, and the first split.
+    dataset
+        Names one of the study's `[[datasets]]`.
+
+    Returns
+    -------
+    Matrices
+        The similarities, the distances and the smoothed matrix, as lazy Dask arrays.
     """
     from recbench.models.ssvd.matrices import matrices_of
     from recbench.models.ssvd.smoothed import SmoothedModel

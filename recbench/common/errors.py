@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+AFFECTS_RESULTS = False
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command exits with status 2."""

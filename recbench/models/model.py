@@ -45,13 +45,11 @@ class Context:
 
     seed: int = 0
     engine: Engine = field(default_factory=Engine)
-    workspace: "Workspace | None" = None  # the cache and the memory plan, for models with stores
+    workspace: "Workspace | None" = None
     search: Search | None = None  # in a tuning trial
-    progress: Callable[[str], None] = lambda text: None  # shows what a long fit is doing
-    # What `iterate` needs to go on after its last step. It is filled from a checkpoint on resuming.
+    progress: Callable[[str], None] = lambda text: None
     state: dict[str, Any] = field(default_factory=dict)
-
-    logged: dict[str, float] = field(default_factory=dict)
+    logged: dict[str, float] = field(default_factory=dict)  # since the last step
 
     def log(self, **values: float) -> None:
         """Put numbers, such as `loss=0.3`, into this step's row of `trace.csv`."""
@@ -81,13 +79,27 @@ class Context:
 
 @dataclass(frozen=True)
 class Needs:
-    """The bytes that a fit takes besides the data, and besides a solver's factors."""
+    """The bytes that a fit takes besides the data, and besides a solver's factors.
 
-    building: int = 0  # memory at the peak of the work that comes before solving and scoring
-    held: int = 0  # memory that stays in use through them
-    working: int = 0  # memory that they borrow meanwhile, if more than the plan gives to ranking
-    disk: Mapping[str, float] = field(default_factory=dict)  # by store
-    advice: str = ""  # which parameters would make it smaller, for a refusal
+    Attributes
+    ----------
+    building : int
+        Memory at the peak of the work that comes before solving and scoring.
+    held : int
+        Memory that stays in use while it solves and is scored.
+    working : int
+        Further memory that those take for a while, if it is more than the plan gives to ranking.
+    disk : dict
+        The size of each store, by its name.
+    advice : str
+        Which parameters would make the fit smaller. A refusal shows it.
+    """
+
+    building: int = 0
+    held: int = 0
+    working: int = 0
+    disk: Mapping[str, float] = field(default_factory=dict)
+    advice: str = ""
 
 
 class Model(Parameters):

@@ -33,10 +33,17 @@ def load_model(
 
     Parameters
     ----------
+    run_dir
+        That folder or file.
     plugins
         Files or modules to run first, for a model that needs a plug-in's code.
-    cache, memory
+    cache, memory, listener
         As in `run`, for a model that was too large to save and is therefore fitted again.
+
+    Returns
+    -------
+    FittedModel
+        It recommends, predicts and finds similar items.
     """
     named = [plugins] if isinstance(plugins, str | Path) else plugins
     model = read_model(Path(run_dir).expanduser(), [load_plugin(plugin) for plugin in named])

@@ -52,12 +52,19 @@ def fit(
         A DataFrame, a sparse matrix, a file, a data set's name, or a study's `[data]` table.
     tune, tuning, solver, stop
         As the keys of a run in a study. Trials are scored on rows held out of the data.
+    seed
+        The seed of all random choices.
     data_dir
         The folder of the named data sets.
-    cache, memory, workers
+    cache, memory, workers, listener
         As in `run`.
     **params
         The model's parameters.
+
+    Returns
+    -------
+    FittedModel
+        It recommends, predicts and can be saved.
     """
     if isinstance(model, Model):
         params = {name: getattr(model, name) for name in model.model_fields_set} | params

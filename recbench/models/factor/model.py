@@ -17,11 +17,21 @@ from recbench.solvers.problem import Kind, Problem
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A problem that all of a model's solvers share, and the way from its factors to scores."""
+    """What a `FactorModel` hands to its solvers.
+
+    Attributes
+    ----------
+    problem : Problem
+        The objective, which all of the run's solvers share.
+    predictor : callable
+        Takes user factors and item factors, and gives a `Predictor`.
+    settled : dict
+        The values that automatic parameters have taken, for the record.
+    """
 
     problem: Problem
     predictor: Callable[[np.ndarray, np.ndarray], Predictor]
-    settled: dict[str, Any] = field(default_factory=dict)  # values that automatic parameters took
+    settled: dict[str, Any] = field(default_factory=dict)
 
 
 class FactorModel(Model):
@@ -43,4 +53,16 @@ class FactorModel(Model):
         return Needs()
 
     def prepare(self, train: Training, context: Context) -> Prepared:
+        """Turn the training rows into a problem for the solvers.
+
+        Parameters
+        ----------
+        train, context
+            As for `Model.fit`.
+
+        Returns
+        -------
+        Prepared
+            The problem, and the way from its factors to a predictor.
+        """
         raise NotImplementedError

@@ -6,6 +6,8 @@ from pydantic import Field, field_validator
 
 from recbench.common.parameters import Parameters
 
+AFFECTS_RESULTS = False
+
 
 class ReportSpec(Parameters):
     metrics: list[str] = Field(default=[], max_length=100)
