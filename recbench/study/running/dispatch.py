@@ -93,7 +93,7 @@ class ClusterExecutor:
                     size = 1 if is_alone else self._group_size(task, len(waiting) // share)
                     group = [waiting.popleft() for _ in range(size)]
                     sent[self._submit(task, group)] = group
-                with suppress(TimeoutError, threads.CancelledError):
+                with self.client.as_current(), suppress(TimeoutError, threads.CancelledError):
                     wait(list(sent), _CHECK_SECONDS, "FIRST_COMPLETED")
                 for future in [future for future in sent if future.done()]:
                     group = sent.pop(future)
