@@ -19,6 +19,8 @@ from recbench.blocks.memory import parse_size
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import user_cache_folder
 
+AFFECTS_RESULTS = False
+
 _DEFAULT_LIMIT = 50 * 2**30
 _DAY = 24 * 60 * 60
 _LAST_USE = "used.json"
@@ -40,7 +42,7 @@ class CachedStore(NamedTuple):
 
 
 class Cache:
-    """Plain data: an address and a limit. It opens nothing until it is asked."""
+    """An address and a size limit. It pickles, and opens nothing until a method is called."""
 
     def __init__(self, address: str | Path | None = None, limit: str | int | None = None) -> None:
         self.root = Folder.at(address or os.environ.get("RECBENCH_CACHE") or user_cache_folder())

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from math import inf
 from pathlib import Path, PurePosixPath
 
+AFFECTS_RESULTS = False
+
 
 def memory_limit(root: Path = Path("/")) -> float:
     """In bytes; infinite if there is none."""

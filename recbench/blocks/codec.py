@@ -77,11 +77,12 @@ class BlockCodec(
         from recbench.blocks.packing import pack, statistics  # it compiles kernels
 
         position, layout = _locate(byte_setter)[1], self._layout(chunk_spec)
-        block = (await self._read(byte_setter, chunk_spec)).copy()
-        block[selection] = chunk_array.as_numpy_array()
+        block, (height, width) = chunk_array.as_numpy_array(), layout.extent(*position)
+        if block.shape != (height, width):  # only a part of the block changes
+            given, block = block, await self._read(byte_setter, chunk_spec)
+            block[selection] = given
 
         def encoded() -> bytes:
-            height, width = layout.extent(*position)
             packed = pack(block[:height, :width], position, layout)
             return b"".join(encode(packed, statistics(packed, layout), self.key, position, layout))
 

@@ -132,11 +132,15 @@ class Engine:
         prepare = (partial(_prepare_worker, modules, code_digest(*modules)),)
         prepared = {key: (getitem, [prepare, task], 1) for key, task in graph.items()}
         futures = self._client.get(prepared, keys, sync=False)
-        for future in as_completed(futures, loop=self._client.loop):
-            if future.status != "finished":
-                future.result()  # raises its error, before the other tasks have ended
-            report()
-        return list(self._client.gather(futures))
+        try:
+            for future in as_completed(futures, loop=self._client.loop):
+                if future.status == "error":
+                    future.result()  # raises it, without waiting for the other tasks
+                report()
+            return list(self._client.gather(futures))
+        finally:
+            for future in futures:
+                future.release()  # after an error, this cancels the tasks that are left
 
 
 def _prepare_worker(modules: list[str], code: str) -> None:

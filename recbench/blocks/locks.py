@@ -18,6 +18,8 @@ from filelock import FileLock
 from recbench.blocks.folder import Folder
 from recbench.common.errors import RunError
 
+AFFECTS_RESULTS = False
+
 _LOCK_FILE = re.compile(r"(?P<folder>([a-z]+-)?[0-9a-f]{32})(\.[0-9a-f]{32}|\.build)?\.lock")
 _LISTING_LOCK, _LISTING_SECONDS = "recbench.lock", 600
 _BUILD_SECONDS = 3600  # the other process may be suspended, and two builders are safe

@@ -60,10 +60,10 @@ class MemoryPlan:
 
     def panel_width(self, rows: int, block: int) -> int:
         """Columns that a task takes at once from two matrices with `rows` rows; divides `block`."""
-        room = self.spare // self.workers - _block_bytes(block)
+        free = self.spare // self.workers - _block_bytes(block)
         widths = [w for w in range(block, 0, -1) if block % w == 0]
         allowed = [w for w in widths if w >= min(_NARROWEST_PANEL, block)]
-        return next((w for w in allowed if _panel_bytes(rows, w) <= room), allowed[-1])
+        return next((w for w in allowed if _panel_bytes(rows, w) <= free), allowed[-1])
 
     @property
     def ranking_bytes(self) -> int:

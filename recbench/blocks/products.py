@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from recbench.blocks.chunks import Chunks
-from recbench.blocks.encoding import Csr
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.shared import Shared
 from recbench.blocks.sparse_products import add_product, add_transposed_product
@@ -15,7 +14,6 @@ from recbench.blocks.workspace import Workspace
 from recbench.common.simd import padded
 
 LowRank = tuple[np.ndarray, np.ndarray]  # L and R, which stand for L·Rᵀ
-Strip = tuple[int, list[int]]  # a block column, and its stored blocks
 
 _TASKS_PER_SLOT = 3  # enough to even out the load; each task returns a full-height partial sum
 
@@ -50,17 +48,13 @@ def both_products(
         arrays["column_part"] = low_rank[1]
         if left is not None:
             arrays["part_weights"] = low_rank[0].T @ left / units["left"]
-    strips = [
-        (column, np.flatnonzero(present).tolist())
-        for column, present in enumerate(store.present.T)
-        if present.any() or low_rank is not None
-    ]
-    # The strips of sparse blocks are many, so they even out, and their partial sums are tall.
+    columns = np.flatnonzero(store.present.any(axis=0) | (low_rank is not None)).tolist()
+    # Columns of sparse blocks are many, so they even out, and their partial sums are tall.
     tasks_per_slot = _TASKS_PER_SLOT if layout.capacity is None else 1
-    count = min(len(strips), tasks_per_slot * workspace.engine.slots)
+    count = min(len(columns), tasks_per_slot * workspace.engine.slots)
     with workspace.share(**arrays) as shared:
-        task = partial(_multiply_strips, store.chunks, shared, widths[0], widths[-1])
-        parts = workspace.engine.map(task, [strips[start::count] for start in range(count)])
+        task = partial(_multiply_columns, store.chunks, shared, widths[0], widths[-1])
+        parts = workspace.engine.map(task, [columns[start::count] for start in range(count)])
     transposed = np.zeros((layout.shape[1], 0 if left is None else widths[0]), np.float32)
     straight = np.zeros((layout.shape[0], widths[-1]))
     for pieces, partial_sum, through_parts in parts:
@@ -87,73 +81,41 @@ def _magnitude(values: np.ndarray) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
-def _multiply_strips(
-    chunks: Chunks, shared: Shared, left_width: int, right_width: int, strips: list[Strip]
+def _multiply_columns(
+    chunks: Chunks, shared: Shared, left_width: int, right_width: int, columns: list[int]
 ) -> tuple[dict[int, np.ndarray], np.ndarray, Any]:
-    """The strips' rows of Mᵀ·left, their share of store·right, and their share of Rᵀ·right."""
+    """These block columns' rows of Mᵀ·left, and their shares of store·right and of Rᵀ·right."""
     layout, arrays = chunks.layout, shared.load()
     left, right, column_part = (arrays.get(name) for name in ("left", "right", "column_part"))
-    blocks = _DenseStrip(chunks) if layout.capacity is None else _SparseStrip(chunks)
     pieces, straight, through_parts = {}, np.zeros((layout.shape[0], right_width)), 0.0
-    for column, rows in strips:
-        span = layout.columns(column)
-        piece = blocks.read(column, rows, left)
+    is_sparse = layout.capacity is not None  # then kernels multiply, with padded factors
+    row_spans = layout.spans(0)
+    buffers = [chunks.buffer() for _ in row_spans]
+    for column in columns:
+        span, blocks = layout.columns(column), []
+        shape = span.stop - span.start, left_width
+        piece = padded(np.zeros(shape, np.float32)) if is_sparse else np.zeros(shape, "f4", "F")
+        for row, rows in enumerate(row_spans):
+            if chunks.is_constant(row, column):
+                continue
+            block: Any = (chunks.packed if is_sparse else chunks.block)(row, column, buffers[row])
+            blocks.append((rows, block))
+            # The first product is taken while the block is still in the processor's cache.
+            if left is not None and is_sparse:
+                add_transposed_product(*block, left[rows], piece)
+            elif left is not None:
+                piece += (left[rows].T @ block).T
         if left is not None:
             pieces[column] = np.ascontiguousarray(piece[:, :left_width])
             if column_part is not None:
                 pieces[column] += column_part[span] @ arrays["part_weights"]
         factor = pieces[column] if right is None else right[span]
-        blocks.add_product(factor, straight)
         if column_part is not None:
             through_parts += column_part[span].T @ factor
+        factor = padded(factor) if is_sparse else factor
+        for rows, block in reversed(blocks):
+            if is_sparse:
+                add_product(*block, factor, straight[rows])
+            else:
+                straight[rows] += block @ factor
     return pieces, straight, through_parts
-
-
-class _DenseStrip:
-    """One block column at a time, whose blocks may be of any kind."""
-
-    def __init__(self, chunks: Chunks) -> None:
-        self._chunks, layout = chunks, chunks.layout
-        self._buffers = np.empty((layout.grid[0], *layout.block_shape), layout.dtype)
-        self._blocks: list[tuple[slice, Any]] = []
-
-    def read(self, column: int, rows: list[int], left: np.ndarray | None) -> np.ndarray:
-        """Take these blocks as the strip. Returns stripᵀ·left."""
-        layout, self._blocks = self._chunks.layout, []
-        shape = 0 if left is None else left.shape[1], layout.extent(0, column)[1]
-        piece = np.zeros(shape, np.float32)
-        for row in rows:
-            block = self._chunks.block(row, column, self._buffers[row])
-            self._blocks.append((layout.rows(row), block))
-            if left is not None:  # while the block is still in the processor's cache
-                piece += left[layout.rows(row)].T @ block
-        return piece.T
-
-    def add_product(self, right: np.ndarray, out: np.ndarray) -> None:
-        for span, block in reversed(self._blocks):
-            out[span] += block @ right
-
-
-class _SparseStrip:
-    """The same where all blocks are sparse. `left` and its product are padded."""
-
-    def __init__(self, chunks: Chunks) -> None:
-        self._chunks = chunks
-        self._blocks: list[tuple[slice, Csr]] = []
-
-    def read(self, column: int, rows: list[int], left: np.ndarray | None) -> np.ndarray:
-        layout, self._blocks = self._chunks.layout, []
-        shape = layout.extent(0, column)[1], 0 if left is None else left.shape[1]
-        piece = padded(np.zeros(shape, np.float32))
-        for row in rows:
-            block = self._chunks.packed(row, column)
-            assert isinstance(block, Csr)
-            self._blocks.append((layout.rows(row), block))
-            if left is not None:
-                add_transposed_product(*block, left[layout.rows(row)], piece)
-        return piece
-
-    def add_product(self, right: np.ndarray, out: np.ndarray) -> None:
-        right = padded(right)
-        for span, block in reversed(self._blocks):
-            add_product(*block, right, out[span])

@@ -1,4 +1,4 @@
-"""The covariates between which distances are taken."""
+"""The covariates of users and items, between which sSVD takes distances."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,37 +39,37 @@ def _quantiles(owners: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 
 def completed(own: np.ndarray, similarity: Similarity, workspace: Workspace) -> np.ndarray:
-    """Covariates in store order, the missing ones borrowed from neighbours that have them."""
-    return _filled(own[similarity.order], partial(_neighbour_sums, similarity, workspace))
+    """Covariates in store order, where a missing row is the weighted mean of its neighbours'."""
+    return _filled(own[similarity.order], partial(_neighbor_sums, similarity, workspace))
 
 
 def completed_from_lists(own: np.ndarray, lists: sparse.csr_array) -> np.ndarray:
-    """The same in id order, where only the neighbours in `lists` lend."""
-    return _filled(own.copy(), lambda lenders, missing: lists[missing] @ lenders)
+    """The same in id order, over the neighbours in `lists`."""
+    return _filled(own.copy(), lambda known, missing: lists[missing] @ known)
 
 
 def _filled(
-    covariates: np.ndarray, neighbour_sums: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    covariates: np.ndarray, neighbor_sums: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> np.ndarray:
     missing = np.isnan(covariates).any(axis=1)
     if missing.all():
         return np.zeros_like(covariates)
     if missing.any():
-        lenders = np.column_stack([covariates, np.ones(len(covariates))])
-        lenders[missing] = 0
-        sums = neighbour_sums(lenders, missing)
-        sums[sums[:, -1] == 0] = lenders.sum(axis=0)
+        known = np.column_stack([covariates, np.ones(len(covariates))])
+        known[missing] = 0
+        sums = neighbor_sums(known, missing)
+        sums[sums[:, -1] == 0] = known.sum(axis=0)
         covariates[missing] = sums[:, :-1] / sums[:, -1:]
     return covariates
 
 
-def _neighbour_sums(
-    similarity: Similarity, workspace: Workspace, lenders: np.ndarray, missing: np.ndarray
+def _neighbor_sums(
+    similarity: Similarity, workspace: Workspace, known: np.ndarray, missing: np.ndarray
 ) -> np.ndarray:
-    """The `missing` rows of S·lenders."""
+    """The `missing` rows of S·known."""
     rule = similarity.rule
     if rule.vectors is None or rule.links is not None or rule.minimum > 0:
-        return similarity.store.dot(lenders, workspace, rows=missing)
+        return similarity.store.dot(known, workspace, rows=missing)
     # Plain cosines are a product of unit vectors, which spares a pass over the store.
     unit = unit_rows(rule.vectors[similarity.order])
-    return unit[missing] @ (unit.T @ lenders)
+    return unit[missing] @ (unit.T @ known)

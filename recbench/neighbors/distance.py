@@ -23,7 +23,7 @@ from recbench.neighbors.similarity import Similarity
 def build_distance(
     side: str, similarity: Similarity, covariates: np.ndarray, workspace: Workspace
 ) -> BlockMatrix:
-    """`covariates` has a row per user or item in id order, NaN for those that must borrow one."""
+    """`covariates` has a row per user or item in id order, NaN where it is missing."""
     mask = similarity.store
     layout = replace(mask.layout, fill=np.nan, diagonal=0.0)
 

@@ -8,8 +8,8 @@ from recbench.neighbors.rule import SimilarityRule, cutoff
 _FEATURES_IN_A_KEY = 63  # a bit each in an int64
 
 
-def telling_features(rule: SimilarityRule) -> sparse.csr_array:
-    """The part of each vector in which it must meet another for their cosine to count.
+def prefix_features(rule: SimilarityRule) -> sparse.csr_array:
+    """Prefix filtering: the features of which two vectors must share one to reach the threshold.
 
     A cosine of t or more needs t²·n of a vector's n features to be shared. With all features
     ranked from rare to common, two such vectors therefore share one of the first n − ⌈t²·n⌉ + 1
@@ -30,37 +30,37 @@ def telling_features(rule: SimilarityRule) -> sparse.csr_array:
         kept = sizes - np.ceil(cutoff(rule.minimum) ** 2 * sizes) + 1
         place = np.arange(ranked.nnz) - np.repeat(ranked.indptr[:-1], sizes)
         ranked.data[place >= np.repeat(kept, sizes)] = 0
-    holders = np.bincount(ranked.indices, ranked.data, minlength=ranked.shape[1])
-    ranked.data[holders[ranked.indices] < 2] = 0
+    counts = np.bincount(ranked.indices, ranked.data, minlength=ranked.shape[1])
+    ranked.data[counts[ranked.indices] < 2] = 0
     ranked.eliminate_zeros()
     return ranked
 
 
-def store_order(rule: SimilarityRule, telling: sparse.csr_array) -> np.ndarray:
+def store_order(rule: SimilarityRule, prefixes: sparse.csr_array) -> np.ndarray:
     """Row numbers in store order: those that can have a neighbour first, the others last.
 
-    Vectors come together that have the same of the commonest telling features. A block's zeros
+    Vectors that agree in the commonest features of their prefixes stand together. A block's zeros
     then lie in long runs, which compress smaller and twice as fast. Under a threshold, size comes
     before that, since a cosine is at most the root of the ratio of two sizes.
     """
-    connected = np.diff(telling.indptr) > 0
+    connected = np.diff(prefixes.indptr) > 0
     if rule.links is not None:
         connected[np.concatenate(rule.links.nonzero())] = True
-    commonest = telling[:, -_FEATURES_IN_A_KEY:].astype(np.int64)
+    commonest = prefixes[:, -_FEATURES_IN_A_KEY:].astype(np.int64)
     keys = [commonest @ (1 << np.arange(commonest.shape[1]))]
     if rule.minimum > 0 and rule.vectors is not None:
-        keys += [_commonest_feature(telling), np.diff(rule.vectors.indptr)]
+        keys += [_commonest_feature(prefixes), np.diff(rule.vectors.indptr)]
     return np.lexsort((*keys, ~connected))
 
 
-def _commonest_feature(telling: sparse.csr_array) -> np.ndarray:
-    commonest, has_any = np.zeros(telling.shape[0], np.int64), np.diff(telling.indptr) > 0
-    commonest[has_any] = telling.indices[telling.indptr[1:][has_any] - 1]
+def _commonest_feature(prefixes: sparse.csr_array) -> np.ndarray:
+    commonest, has_any = np.zeros(prefixes.shape[0], np.int64), np.diff(prefixes.indptr) > 0
+    commonest[has_any] = prefixes.indices[prefixes.indptr[1:][has_any] - 1]
     return commonest
 
 
 def candidate_blocks(
-    rule: SimilarityRule, telling: sparse.csr_array, order: np.ndarray, block: int
+    rule: SimilarityRule, prefixes: sparse.csr_array, order: np.ndarray, block: int
 ) -> np.ndarray:
     """Which blocks may hold a non-zero off the diagonal: exactly those that do, at threshold 0."""
     count = -(-rule.size // block)
@@ -68,12 +68,12 @@ def candidate_blocks(
         (np.ones(rule.size, np.float32), (np.arange(rule.size) // block, order)),
         shape=(count, rule.size),
     )
-    holders = membership @ telling
-    candidates = (holders @ holders.T).toarray() > 0
-    np.fill_diagonal(candidates, (holders > 1).sum(axis=1) > 0)
+    by_block = membership @ prefixes
+    candidates = (by_block @ by_block.T).toarray() > 0
+    np.fill_diagonal(candidates, (by_block > 1).sum(axis=1) > 0)
     if rule.minimum > 0 and rule.vectors is not None:
         sizes = np.diff(rule.vectors.indptr)[order].astype(float)
-        sizes[np.diff(telling.indptr)[order] == 0] = np.nan
+        sizes[np.diff(prefixes.indptr)[order] == 0] = np.nan
         starts = np.arange(0, rule.size, block)
         least, most = np.fmin.reduceat(sizes, starts), np.fmax.reduceat(sizes, starts)
         within_reach = most[:, None] >= cutoff(rule.minimum) ** 2 * least

@@ -13,7 +13,7 @@ from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
 from recbench.blocks.writer import StoreWriter
 from recbench.common.compiled import FLOAT, INT, kernel, reads, writes
-from recbench.neighbors.order import candidate_blocks, store_order, telling_features
+from recbench.neighbors.order import candidate_blocks, prefix_features, store_order
 from recbench.neighbors.rule import SimilarityRule, cutoff
 
 
@@ -25,14 +25,14 @@ class Similarity:
 
 
 def build_similarity(side: str, rule: SimilarityRule, workspace: Workspace) -> Similarity:
-    telling = telling_features(rule)
-    order = store_order(rule, telling)
+    prefixes = prefix_features(rule)
+    order = store_order(rule, prefixes)
     block = workspace.plan.block_for(rule.size)
     symmetric = rule.links is None or (rule.links != rule.links.T).nnz == 0
     layout = Layout((rule.size, rule.size), (block, block), symmetric, fill=0.0, diagonal=1.0)
 
     def build(writer: StoreWriter) -> None:
-        candidates = candidate_blocks(rule, telling, order, block)
+        candidates = candidate_blocks(rule, prefixes, order, block)
         positions = np.argwhere(np.triu(candidates) if symmetric else candidates)
         nothing = sparse.csr_array((rule.size, 1))
         vectors = nothing if rule.vectors is None else rule.vectors[order]

@@ -19,8 +19,8 @@ from recbench.solvers.strips import STRIP_BYTES, add_transposed, multiply, new_s
 
 Pieces = Iterator[tuple[slice, slice, np.ndarray]]  # some of the users, some items, their scores
 
-USERS_PER_PIECE = 2048  # that meet a panel of a stored P at once
-_USERS_PER_PASS = 16384  # over all of it; more would leave workers idle
+USERS_PER_PIECE = 2048  # scored at once against a panel of a stored P
+_USERS_PER_PASS = 16384  # scored in one pass over P; more would leave workers idle
 
 
 @dataclass(eq=False)

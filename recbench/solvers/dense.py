@@ -1,4 +1,4 @@
-"""A problem in which every cell counts, held in a store and read a panel at a time."""
+"""A problem in which every cell counts, held in a store and read a block column at a time."""
 
 from collections.abc import Iterator
 from functools import partial

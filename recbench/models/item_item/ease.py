@@ -119,7 +119,7 @@ def _bytes_per_panel_row(train: Training, layout: Layout) -> int:
 def _panel(train: Training, layout: Layout, plan: MemoryPlan) -> int:
     """The rows of the inverse that a thread holds while it scores: a block row, or a part of it."""
     side = _PANEL_IN_MEMORY if _stays_in_memory(layout, plan) else layout.block_shape[0]
-    room = 0.4 * plan.spare / plan.workers / _bytes_per_panel_row(train, layout)
-    while side > max(room, 32):
+    most = 0.4 * plan.spare / plan.workers / _bytes_per_panel_row(train, layout)
+    while side > max(most, 32):
         side = -(-side // 2)
     return side

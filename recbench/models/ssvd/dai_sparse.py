@@ -22,8 +22,8 @@ from recbench.common.compiled import INT, helper, kernel, reads
 from recbench.data.training import Training
 from recbench.models.model import Needs
 from recbench.models.ssvd.dai_recipe import Recipe, in_tie_order, kernel_weights
-from recbench.models.ssvd.needs import borrowers
-from recbench.models.ssvd.neighborhood import Reach
+from recbench.models.ssvd.needs import mean_reach
+from recbench.models.ssvd.neighborhood import SideSettings
 from recbench.models.ssvd.sparse_smoothing import BYTES_PER_PANEL_ENTRY, fullest_panel, layout_for
 from recbench.neighbors.csr import arrays_of
 from recbench.neighbors.rule import SimilarityRule
@@ -45,7 +45,7 @@ def sparse_needs(
 ) -> Needs:
     """`users` and `items` count neighbours."""
     n_users, n_items = train.shape
-    reached = borrowers(Reach("item", rule, items, inf), train.item_counts)
+    reached = mean_reach(SideSettings("item", rule, items, inf), train.item_counts)
     reached *= min(users + 1, n_users)
     entries = np.full(n_items, min(len(train.rows) * reached / n_items, n_users))
     layout = layout_for(n_users, entries, plan)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import dask.array
 import numpy as np
 from dask.array import Array
 from scipy import sparse
 
+from recbench.blocks.arrays import block_array
+from recbench.blocks.layout import Layout, Position
 from recbench.blocks.workspace import Workspace
 from recbench.data.training import Training
 from recbench.models.model import Context
@@ -65,16 +66,15 @@ def _similarity_and_distance(
 
 
 def _view(lists: sparse.csr_array, fill: float, diagonal: float) -> Array:
-    chunks = dask.array.core.normalize_chunks(_TILE, lists.shape)
-    tile = partial(_tile, lists, fill, diagonal)
-    return dask.array.map_blocks(tile, chunks=chunks, meta=np.empty((0, 0), np.float32))
+    layout = Layout(lists.shape, (_TILE, _TILE), fill=fill, diagonal=diagonal)
+    return block_array(layout, partial(_tile, lists, layout), layout.positions())
 
 
-def _tile(lists: sparse.csr_array, fill: float, diagonal: float, block_info: Any) -> np.ndarray:
-    rows, columns = (slice(*span) for span in block_info[None]["array-location"])
+def _tile(lists: sparse.csr_array, layout: Layout, position: Position) -> np.ndarray:
+    rows, columns = layout.rows(position[0]), layout.columns(position[1])
     entries = lists[rows, columns].tocoo()
-    tile = np.full(entries.shape, fill, np.float32)
+    tile = np.full(entries.shape, layout.fill, np.float32)
     tile[entries.coords] = entries.data
     if rows == columns:
-        np.fill_diagonal(tile, diagonal)
+        np.fill_diagonal(tile, layout.diagonal)
     return tile

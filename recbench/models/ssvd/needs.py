@@ -9,7 +9,7 @@ from recbench.blocks.memory import MemoryPlan
 from recbench.common.hashing import digest
 from recbench.data.training import Training
 from recbench.models.model import Model, Needs
-from recbench.models.ssvd.neighborhood import Reach
+from recbench.models.ssvd.neighborhood import SideSettings
 from recbench.models.ssvd.sparse_smoothing import BYTES_PER_PANEL_ENTRY, fullest_panel, layout_for
 from recbench.neighbors.rule import SimilarityRule
 from recbench.neighbors.search import Nearest, longest_lists
@@ -24,7 +24,7 @@ _SAMPLED_ROWS, _SAMPLED_LISTS = 64, 256
 
 
 def smoothing_needs(
-    model: Model, sides: Sequence[Reach], has_prior: bool, train: Training, plan: MemoryPlan
+    model: Model, sides: Sequence[SideSettings], has_prior: bool, train: Training, plan: MemoryPlan
 ) -> Needs:
     disk, filled_share, held, searching = {}, 1.0, 0, 0
     for side in sides:
@@ -44,7 +44,7 @@ def smoothing_needs(
     stored = 4.0 * n_users * n_items * (1.0 if has_prior else filled_share)
     if all(side.count is not None for side in sides):
         counts = train.user_counts, train.item_counts
-        terms = len(train.rows) * prod(map(borrowers, sides, counts))
+        terms = len(train.rows) * prod(map(mean_reach, sides, counts))
         entries = np.full(n_items, min(terms / n_items, n_users))
         layout = layout_for(n_users, entries, plan)
         panel = fullest_panel(entries, layout.block_shape[1])
@@ -59,7 +59,7 @@ def smoothing_needs(
     return Needs(2 * held + max(searching, building), held, working, disk, _advice(sides))
 
 
-def _advice(sides: Sequence[Reach]) -> str:
+def _advice(sides: Sequence[SideSettings]) -> str:
     if any(side.count is None for side in sides):
         return "set both user_neighbors and item_neighbors to numbers, such as 5 and 20"
     return f"lower user_neighbors and item_neighbors from {sides[0].count} and {sides[1].count}"
@@ -75,7 +75,7 @@ def _sampled_neighbours(rule: SimilarityRule) -> np.ndarray:
     return np.concatenate([np.count_nonzero(rule.rows(batch), axis=1) - 1 for batch in batches])
 
 
-def borrowers(side: Reach, ratings: np.ndarray) -> float:
+def mean_reach(side: SideSettings, ratings: np.ndarray) -> float:
     """How many users, or items, the average rating reaches. Popular ones are in more lists."""
     if not side.count:
         return 1.0

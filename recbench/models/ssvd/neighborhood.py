@@ -12,8 +12,8 @@ from recbench.neighbors.similarity import Similarity
 
 
 @dataclass(frozen=True, eq=False)
-class Reach:
-    """What a model's parameters say about one side."""
+class SideSettings:
+    """A model's settings for the users' or the items' neighbours."""
 
     name: str  # "user" or "item"
     rule: SimilarityRule
@@ -23,7 +23,7 @@ class Reach:
 
 @dataclass(frozen=True, eq=False)
 class NeighborLists:
-    """Held in memory, in id order."""
+    """The nearest neighbours of each user or item, in memory and in id order."""
 
     similarities: sparse.csr_array  # off the diagonal
     distances: np.ndarray | None  # one for each of their entries
@@ -52,6 +52,8 @@ class NeighborLists:
 
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
+    """All neighbours of each user or item, in stores."""
+
     similarity: Similarity
     distance: BlockMatrix | None
     sharpness: float

@@ -15,12 +15,12 @@ from recbench.models.baselines.baseline import Base, BaselineParameters
 from recbench.models.model import Context, Needs
 from recbench.models.ssvd.needs import smoothing_needs
 from recbench.models.ssvd.neighbor_counts import NeighborCount, neighbor_count
-from recbench.models.ssvd.neighborhood import Neighborhood, NeighborLists, Reach
+from recbench.models.ssvd.neighborhood import Neighborhood, NeighborLists, SideSettings
 from recbench.models.ssvd.smoothing import Prior, build_smoothed
 from recbench.models.ssvd.sparse_smoothing import build_sparse_smoothed
 from recbench.neighbors.covariates import own_covariates
 from recbench.neighbors.distance import build_distance, listed_distances
-from recbench.neighbors.order import candidate_blocks, telling_features
+from recbench.neighbors.order import candidate_blocks, prefix_features
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
 from recbench.neighbors.search import largest_similarities
 from recbench.neighbors.similarity import Similarity, build_similarity
@@ -31,6 +31,8 @@ _USER_NEIGHBORS, _ITEM_NEIGHBORS = 5, 20  # what "auto" keeps on large data
 
 @dataclass(frozen=True, eq=False)
 class Smoothed:
+    """The smoothed matrix y, with the neighbours and the baseline from which it was made."""
+
     store: BlockMatrix
     users: Neighborhood | NeighborLists
     items: Neighborhood | NeighborLists
@@ -65,7 +67,7 @@ def covariates_of(side: str, train: Training) -> np.ndarray:
 
 
 def _neighbors(
-    side: Reach, sharpness: float, train: Training, context: Context
+    side: SideSettings, sharpness: float, train: Training, context: Context
 ) -> Neighborhood | NeighborLists:
     name, rule, count, bandwidth = side.name, side.rule, side.count, side.bandwidth
     if count is None:
@@ -113,13 +115,13 @@ class SmoothedModel(BaselineParameters):
             item_rule(train, self.item_similarity, self.min_similarity),
         )
 
-    def _sides(self, train: Training) -> tuple[Reach, Reach]:
+    def _sides(self, train: Training) -> tuple[SideSettings, SideSettings]:
         for_users, for_items = self.similarity_rules(train)
         users = neighbor_count(self.user_neighbors, train.shape, _USER_NEIGHBORS)
         items = neighbor_count(self.item_neighbors, train.shape, _ITEM_NEIGHBORS)
         return (
-            Reach("user", for_users, users, self.user_bandwidth),
-            Reach("item", for_items, items, self.item_bandwidth),
+            SideSettings("user", for_users, users, self.user_bandwidth),
+            SideSettings("item", for_items, items, self.item_bandwidth),
         )
 
     def resolved(self, train: Training) -> dict[str, Any]:
@@ -134,7 +136,7 @@ class SmoothedModel(BaselineParameters):
         if role != "item-similarity":
             return None
         rule = self.similarity_rules(train)[1]
-        return candidate_blocks(rule, telling_features(rule), np.arange(rule.size), block)
+        return candidate_blocks(rule, prefix_features(rule), np.arange(rule.size), block)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         return smoothing_needs(self, self._sides(train), not self.smooths_residuals, train, plan)

@@ -19,7 +19,7 @@ from recbench.blocks.workspace import Workspace
 from recbench.blocks.writer import StoreWriter
 from recbench.common.simd import aligned
 from recbench.models.ssvd.neighborhood import Neighborhood, NeighborLists, sparse_strip
-from recbench.models.ssvd.smoothing_kernels import add_neighbours, divide, spread
+from recbench.models.ssvd.smoothing_kernels import add_neighbours, add_ratings, divide
 from recbench.models.ssvd.weights import Weights
 
 _SPARSE_DENSITY = 0.1  # above this share of non-zeros, BLAS beats a sparse product
@@ -41,7 +41,9 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Smoothing:
+    """What the tasks that build y need."""
+
     layout: Layout
     users: Weights | None  # None for a side whose weights are among the inputs
     items: Weights | None
@@ -75,8 +77,10 @@ def build_smoothed(
         inputs["user_prior"] = np.ascontiguousarray(parts.user_part[users.order])
         inputs["item_prior"] = parts.item_part[items.order]
         with workspace.share(**inputs) as shared:
-            job = _Job(layout, _stored(users), _stored(items), shared, shrinkage, scale)
-            writer.store(panel_array(layout, partial(_over_items, job), partial(_block, job)))
+            smoothing = _Smoothing(layout, _stored(users), _stored(items), shared, shrinkage, scale)
+            writer.store(
+                panel_array(layout, partial(_over_items, smoothing), partial(_block, smoothing))
+            )
 
     content = cells, prior, users.content, items.content, shrinkage
     return workspace.store("smoothed", content, layout, build)
@@ -137,27 +141,34 @@ def _listed(weights: sparse.csr_array) -> Arrays:
     }
 
 
-def _block(job: _Job, position: Position, panel: np.ndarray) -> np.ndarray:
+def _block(smoothing: _Smoothing, position: Position, panel: np.ndarray) -> np.ndarray:
     """A block of y, from its column's panel."""
-    (row, column), inputs, layout = position, job.inputs.load(), job.layout
+    (row, column), inputs, layout = position, smoothing.inputs.load(), smoothing.layout
     user_prior = inputs["user_prior"][layout.rows(row)]
     item_prior = np.ascontiguousarray(inputs["item_prior"][layout.columns(column)].T)
     block = np.empty(layout.extent(row, column), np.float32)
-    divide(_over_users(job, row, panel), job.scale, user_prior, item_prior, job.shrinkage, block)
+    divide(
+        _over_users(smoothing, row, panel),
+        smoothing.scale,
+        user_prior,
+        item_prior,
+        smoothing.shrinkage,
+        block,
+    )
     return block
 
 
-def _over_items(job: _Job, column: int) -> np.ndarray:
+def _over_items(smoothing: _Smoothing, column: int) -> np.ndarray:
     """One panel of X·Bᵀ and of M·Bᵀ, shaped users × 2 × width."""
-    inputs = job.inputs.load()
-    n_users, width = job.layout.shape[0], job.layout.block_shape[1]
+    inputs = smoothing.inputs.load()
+    n_users, width = smoothing.layout.shape[0], smoothing.layout.block_shape[1]
     sums = aligned(np.zeros, (n_users, 2, width))
-    if job.items is None:
-        panel = over_listed_items(inputs, job.layout.columns(column)).tocoo()
+    if smoothing.items is None:
+        panel = over_listed_items(inputs, smoothing.layout.columns(column)).tocoo()
         sums[panel.row, :, panel.col] = panel.data.view(np.float32).reshape(-1, 2)
         return sums
-    target, offset = divmod(column * width, job.items.similarity.layout.block_shape[0])
-    buffers = job.items.buffers()
+    target, offset = divmod(column * width, smoothing.items.similarity.layout.block_shape[0])
+    buffers = smoothing.items.buffers()
 
     def cells_of(block: int) -> list[np.ndarray]:
         span = slice(inputs["starts"][block], inputs["starts"][block + 1])
@@ -170,23 +181,29 @@ def _over_items(job: _Job, column: int) -> np.ndarray:
     for source in np.flatnonzero(inputs["item_blocks"][target]).tolist():
         cells = cells_of(source)
         if len(cells[0]):
-            spread(*cells, job.items.read(target, source, buffers, transposed=True), offset, sums)
+            add_ratings(
+                *cells, smoothing.items.read(target, source, buffers, transposed=True), offset, sums
+            )
     return sums
 
 
-def _over_users(job: _Job, row: int, panel: np.ndarray) -> np.ndarray:
+def _over_users(smoothing: _Smoothing, row: int, panel: np.ndarray) -> np.ndarray:
     """One block row of A·panel."""
-    inputs, rows, flat = job.inputs.load(), job.layout.rows(row), panel.reshape(len(panel), -1)
+    inputs, rows, flat = (
+        smoothing.inputs.load(),
+        smoothing.layout.rows(row),
+        panel.reshape(len(panel), -1),
+    )
     sums = aligned(np.empty, (rows.stop - rows.start, flat.shape[1]))
     sums[:] = flat[rows]
     if "neighbours" in inputs:
         starts = inputs["neighbour_starts"][rows.start : rows.stop + 1]
         add_neighbours(starts, inputs["neighbours"], inputs["neighbour_weights"], flat, sums)
     else:
-        assert job.users is not None
-        layout, buffers = job.users.similarity.layout, job.users.buffers()
+        assert smoothing.users is not None
+        layout, buffers = smoothing.users.similarity.layout, smoothing.users.buffers()
         for source in np.flatnonzero(inputs["user_blocks"][row]).tolist():
             height, width = layout.extent(row, source)
-            weights = job.users.read(row, source, buffers)[:height, :width]
+            weights = smoothing.users.read(row, source, buffers)[:height, :width]
             sums += weights @ flat[layout.columns(source)]
     return sums.reshape(len(sums), *panel.shape[1:])

@@ -12,7 +12,7 @@ NO_EVIDENCE = 1e-30  # a smaller denominator is made of float32 underflow
 @kernel(
     reads("int32"), reads("int32"), reads("float32"), reads("float32", 2), INT, writes("float32", 3)
 )
-def spread(
+def add_ratings(
     user: np.ndarray,
     item: np.ndarray,
     value: np.ndarray,

@@ -69,7 +69,7 @@ def _layout(cells: Cells, users: NeighborLists, items: NeighborLists, plan: Memo
     layout = layout_for(n_users, most_entries(slice(0, n_users)), plan)
     if layout.capacity is None:
         return layout
-    # A tight bound matters, since the cache makes room for blocks that are all this full.
+    # A tight bound matters, since the cache makes most for blocks that are all this full.
     bands = (most_entries(layout.rows(row)) for row in range(layout.grid[0]))
     return replace(layout, capacity=max(fullest_panel(b, layout.block_shape[1]) for b in bands))
 
@@ -81,8 +81,8 @@ def layout_for(n_users: int, entries: np.ndarray, plan: MemoryPlan) -> Layout:
     if is_sparse and plan.fixed_block is None:
         wanted = 1 << isqrt(prod(shape) // _FEW_BLOCKS).bit_length()
         side = min(max(side, wanted), _LARGEST_BLOCK)
-    width, room = min(side, shape[1]), plan.spare // (2 * plan.workers * BYTES_PER_PANEL_ENTRY)
-    while width >= 2 * _NARROWEST_PANEL and fullest_panel(entries, width) > room:
+    width, most = min(side, shape[1]), plan.spare // (2 * plan.workers * BYTES_PER_PANEL_ENTRY)
+    while width >= 2 * _NARROWEST_PANEL and fullest_panel(entries, width) > most:
         width //= 2
     capacity = fullest_panel(entries, width) if is_sparse else None
     return Layout(shape, (min(side, n_users), width), capacity=capacity)
@@ -96,9 +96,9 @@ def _most_entries(
     cells: Cells, user_lists: sparse.csr_array, item_marks: sparse.csr_array, rows: slice
 ) -> np.ndarray:
     """Of each column of y, within these rows: how often a rating reaches it."""
-    borrowers = np.bincount(user_lists[rows].indices, minlength=user_lists.shape[0])
-    borrowers[rows] += 1
-    own = np.bincount(cells[1], borrowers[cells[0]], item_marks.shape[0]).astype(np.float32)
+    reach = np.bincount(user_lists[rows].indices, minlength=user_lists.shape[0])
+    reach[rows] += 1
+    own = np.bincount(cells[1], reach[cells[0]], item_marks.shape[0]).astype(np.float32)
     return np.minimum(own + item_marks @ own, rows.stop - rows.start).astype(np.int64)
 
 

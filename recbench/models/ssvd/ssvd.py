@@ -43,8 +43,8 @@ class SSVD(SmoothedModel, FactorModel):
         assert workspace is not None
         store, low_rank, base = smoothed.store, smoothed.low_rank, smoothed.base
         user_positions, item_positions = smoothed.users.positions, smoothed.items.positions
-        del smoothed  # the neighbours' blocks leave their room in memory to y's
-        if not is_trial and self.rank:  # most trials find their SVD made, and read no block
+        del smoothed  # frees the memory of the neighbours' blocks for those of y
+        if not is_trial and self.rank:  # most trials reuse an SVD, and read no block
             store.load(workspace.engine)
         reg = self.reg
         if reg is None:
