@@ -28,7 +28,7 @@ class SimilarityRule:
     minimum: float = 0.0
 
     def reversed(self) -> "SimilarityRule":
-        """The rule for Sᵀ, whose row b says who borrows from b."""
+        """The rule for Sᵀ, which differs only where a link goes one way."""
         return self if self.links is None else replace(self, links=self.links.T.tocsr())
 
     def cosines(self, queries: sparse.csr_array) -> np.ndarray:
@@ -54,7 +54,7 @@ class SimilarityRule:
 
 
 def cutoff(minimum: float) -> float:
-    """`minimum`, less enough that a cosine exactly equal to it survives float32 rounding."""
+    """Slightly under `minimum`, so that a cosine equal to it still passes in float32."""
     return minimum * (1 - 1e-6)
 
 

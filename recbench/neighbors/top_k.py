@@ -1,7 +1,4 @@
-"""The k largest entries of each row of scores, which are given or are a sparse product.
-
-Both stand in one file because they share helpers, and Numba's cache watches only a kernel's own.
-"""
+"""The k largest entries of each row of scores, which are given or are a sparse product."""
 
 from collections.abc import Callable
 from typing import Any

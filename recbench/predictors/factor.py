@@ -14,10 +14,23 @@ _PAIR_BATCH_CELLS = 1 << 15  # the gathered rows stay in the processor's cache
 
 @dataclass(eq=False)
 class FactorPredictor(DataclassPredictor):
-    """mean + user_offset[u] + item_offset[i] + user_factors[u]·item_factors[i].
+    """Scores that are mean + user_offset[u] + item_offset[i] + user_factors[u]·item_factors[i].
 
-    A model that has no factors, offsets or mean holds empty factors or zeros. Where `fallback`
-    is set, it replaces the score of a pair whose user or item is not marked known.
+    For a model with only some of these terms, use `of_factors` or `of_offsets`.
+
+    Parameters
+    ----------
+    mean : float
+    user_offset, item_offset : numpy.ndarray
+        A number for each user, and for each item.
+    user_factors, item_factors : numpy.ndarray
+        Users × rank, and items × rank.
+    fallback : float, optional
+        The score of a pair whose user or item is not known.
+    known_users, known_items : numpy.ndarray of bool, optional
+        Which are known. By default all are.
+    notes : tuple of str, optional
+        What a reader of the table should know about this fit.
     """
 
     mean: float
@@ -35,11 +48,13 @@ class FactorPredictor(DataclassPredictor):
 
     @classmethod
     def of_offsets(cls, mean: float, user_offset: np.ndarray, item_offset: np.ndarray) -> Self:
+        """A predictor of mean + user_offset[u] + item_offset[i]."""
         no_factors = np.empty((len(user_offset), 0)), np.empty((len(item_offset), 0))
         return cls(float(mean), user_offset, item_offset, *no_factors)
 
     @classmethod
     def of_factors(cls, user_factors: np.ndarray, item_factors: np.ndarray, **more: Any) -> Self:
+        """A predictor of user_factors[u]·item_factors[i]. `more` sets its other fields."""
         no_offsets = np.zeros(len(user_factors)), np.zeros(len(item_factors))
         return cls(0.0, *no_offsets, user_factors, item_factors, **more)
 
@@ -77,7 +92,7 @@ class FactorPredictor(DataclassPredictor):
         return scores
 
     def fold_in(self, histories: sparse.csr_array) -> Self | None:
-        """Only scores that are the same for every user hold for a new one."""
+        """A new user can be scored only if every user gets the same scores."""
         is_personal = self.user_factors.size or self.user_offset.any()
         scores_otherwise = any(
             getattr(type(self), name) is not getattr(FactorPredictor, name)

@@ -48,7 +48,7 @@ def _best_user(
     def objective_and_gradient(p: np.ndarray) -> tuple[float, np.ndarray]:
         scores = item_factors @ p + offsets
         by_score, loss = np.zeros(len(offsets)), 0.0
-        nodes, weights, spread_back = _summary(scores[unseen])
+        nodes, weights, spread_back = _on_grid(scores[unseen])
         at_nodes = np.zeros(len(nodes))
         for batch in np.array_split(seen, len(seen) * len(nodes) // _PAIRS_AT_ONCE + 1):
             logs = log_expit(scores[batch, None] - nodes)
@@ -63,7 +63,7 @@ def _best_user(
     return minimize(objective_and_gradient, start, jac=True, method="L-BFGS-B").x
 
 
-def _summary(
+def _on_grid(
     scores: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """Nodes and weights that stand for many scores in a sum of a smooth function of them.

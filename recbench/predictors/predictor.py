@@ -36,13 +36,28 @@ class Predictor:
     knows_cold_users: np.ndarray | bool | None = None
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The unclipped float64 score of each (user, item) pair, given by their numbers."""
+        """Score pairs.
+
+        Parameters
+        ----------
+        users, items : numpy.ndarray of int
+            The user and the item of each pair.
+
+        Returns
+        -------
+        numpy.ndarray of float64
+            A score for each pair, not clipped to the range of the ratings.
+        """
         raise NotImplementedError
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        """A new array of scores, a row per user and a column per item.
+        """Score all items for some users. The default calls `predict` for one user at a time.
 
-        `-inf` keeps an item out of that user's ranked list.
+        Returns
+        -------
+        numpy.ndarray
+            A new array with a row for each of `users` and a column for each item. `-inf` keeps
+            an item out of that user's list.
         """
         items = np.arange(self.n_items, dtype=np.int32)
         return np.stack([self.predict(np.full_like(items, user), items) for user in users])
@@ -77,14 +92,25 @@ class Predictor:
         return int(np.clip(memory_bytes // (16 * self.n_items), 1, 128))
 
     def check_lists(self, users: np.ndarray, items: np.ndarray) -> None:
-        """Lists taken as given are shown the relevant test pairs once scored, to set `ranking`."""
+        """Called after scoring with the relevant test pairs, so given lists can set `ranking`."""
 
     def for_ranking(self) -> "Predictor":
-        """The predictor whose scores make the lists, where that is not the one that rates."""
+        """The predictor that makes the lists. Override it to rank by other scores than ratings."""
         return self
 
     def fold_in(self, histories: sparse.csr_array) -> "Predictor | None":
-        """A predictor for new users, numbered as the binary rows of `histories`; None if unable."""
+        """Score users who took no part in the fit.
+
+        Parameters
+        ----------
+        histories : scipy.sparse.csr_array
+            New users × items, with 1 where the user has the item.
+
+        Returns
+        -------
+        Predictor or None
+            A predictor whose user u is row u of `histories`. None if the model has no way to.
+        """
         return None
 
     def item_similarities(self, item: int) -> np.ndarray | None:
@@ -104,7 +130,7 @@ class Predictor:
         raise NotImplementedError
 
     def for_workers(self) -> "Predictor | None":
-        """If it reads blocks, a small equal predictor with which a cluster's workers can rank."""
+        """A light copy to send to a cluster's workers, if it reads a store; None to rank here."""
         return None
 
 
@@ -121,7 +147,7 @@ class DataclassPredictor(Predictor):
 
 
 def saved_class(predictor: Predictor) -> type[Predictor] | None:
-    """The class as which a predictor is saved: the nearest that is built in or says how."""
+    """The class to save it as: its nearest base class that is built in or has `to_arrays`."""
     own = type(predictor)
     kind = next(
         kind

@@ -26,9 +26,9 @@ class SparseProduct:
         for matrix in parts + self._transposes:
             read_only(*arrays_of(matrix))
         self.shape = self.left.shape[0], self.right.shape[1]
-        energies, maxima = zip(*engine.map_here(self._measure, self.bands()), strict=True)
+        energies, maxima = zip(*engine.map_here(self._energy_and_maxima, self.bands()), strict=True)
         self.energy, self.largest = sum(energies), float(np.concatenate(maxima).max())
-        self.filled_rows = np.concatenate(maxima) > 0
+        self.filled_rows = np.concatenate(maxima) > 0  # which rows have an entry above 0
         self.filled_columns = self.transposed_times(np.ones((self.shape[0], 1)), engine)[:, 0] > 0
 
     def bands(self) -> list[slice]:
@@ -39,19 +39,21 @@ class SparseProduct:
 
     def times(self, columns: np.ndarray, engine: Engine) -> np.ndarray:
         """y·columns, as float32."""
-        return _in_turn([self.right, self.middle, self.left], columns, engine)
+        return multiply_in_turn([self.right, self.middle, self.left], columns, engine)
 
     def transposed_times(self, columns: np.ndarray, engine: Engine) -> np.ndarray:
         """yᵀ·columns, as float32."""
-        return _in_turn(self._transposes, columns, engine)
+        return multiply_in_turn(self._transposes, columns, engine)
 
-    def _measure(self, band: slice) -> tuple[float, np.ndarray]:
+    def _energy_and_maxima(self, band: slice) -> tuple[float, np.ndarray]:
         rows = self.rows(band)
         return float(np.einsum("ij,ij->", rows, rows, dtype=np.float64)), rows.max(axis=1)
 
 
-def _in_turn(matrices: list[sparse.csr_array], columns: np.ndarray, engine: Engine) -> np.ndarray:
-    """The columns multiplied by the first matrix, then by the second, and so on."""
+def multiply_in_turn(
+    matrices: list[sparse.csr_array], columns: np.ndarray, engine: Engine
+) -> np.ndarray:
+    """The columns multiplied by the first matrix, then by the second, and so on, in float32."""
     product = np.empty((matrices[-1].shape[0], columns.shape[1]), np.float32)
 
     def of_strip(span: slice) -> None:
@@ -67,7 +69,7 @@ def _in_turn(matrices: list[sparse.csr_array], columns: np.ndarray, engine: Engi
 
 
 class ProductProblem(AllCellsProblem):
-    """The penalty is flat."""
+    """Factorising a `SparseProduct`, with the same penalty for every user and item."""
 
     precision = 1e-6  # each of the three products rounds to float32
 

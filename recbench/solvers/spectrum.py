@@ -1,5 +1,7 @@
-"""Leading singular values and vectors. A stored matrix gets subspace iteration, since one read
-of it then serves a whole block of vectors.
+"""The truncated SVD of a problem's matrix y, and the top singular value of a matrix.
+
+y may be on disk, so it gets plain subspace iteration, which reads it once a step. A sparse matrix
+in memory can afford the many products of `truncated_svd`, which converges much faster.
 """
 
 from collections.abc import Iterator
@@ -20,12 +22,12 @@ _MOST_READS = 30
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """y ≈ left·diag(values)·rightᵀ, where right·diag(values) = item_products·turn."""
+    """y ≈ left·diag(values)·rightᵀ, where right·diag(values) = item_products·rotation."""
 
     values: np.ndarray
     left: np.ndarray
     item_products: np.ndarray
-    turn: np.ndarray
+    rotation: np.ndarray
 
     def optimum(self, problem: Problem, rank: int) -> tuple[Factors, float]:
         """The best factors within this subspace, and their loss."""
@@ -34,8 +36,8 @@ class Spectrum:
         values[:found] = self.values[:found]
         lowered = np.maximum(values - problem.reg, 0)
         placed = np.eye(len(self.values), rank) * np.sqrt(lowered)
-        item_turn = self.turn @ placed / np.where(values > 0, values, 1)
-        factors = self.left @ placed, times(self.item_products, item_turn, problem.engine)
+        item_rotation = self.rotation @ placed / np.where(values > 0, values, 1)
+        factors = self.left @ placed, times(self.item_products, item_rotation, problem.engine)
         return factors, max(problem.energy - float(lowered @ (2 * values - lowered)), 0.0)
 
 
@@ -53,11 +55,11 @@ def spectra(
     while True:
         basis = np.linalg.qr(state.pop("basis"))[0]
         item_products, next_basis = problem.products(basis)
-        squares, turn = np.linalg.eigh(gram(item_products, problem.engine))
-        values, turn = np.sqrt(np.maximum(squares[::-1], 0)), turn[:, ::-1]
-        state["basis"], basis = next_basis @ turn, basis @ turn
+        squares, rotation = np.linalg.eigh(gram(item_products, problem.engine))
+        values, rotation = np.sqrt(np.maximum(squares[::-1], 0)), rotation[:, ::-1]
+        state["basis"], basis = next_basis @ rotation, basis @ rotation
         del next_basis
-        yield Spectrum(values, basis, item_products, turn)
+        yield Spectrum(values, basis, item_products, rotation)
 
 
 def leading_spectrum(problem: Problem, rank: int, tolerance: float) -> Spectrum:
@@ -73,7 +75,10 @@ def leading_spectrum(problem: Problem, rank: int, tolerance: float) -> Spectrum:
 
 
 def top_stored_singular_value(problem: Problem, has_mean: bool = True) -> float:
-    """One read is enough for values with a mean, where it nearly reaches its bound ‖y‖."""
+    """y's top singular value, which is at most ‖y‖.
+
+    Where the values have a large mean, one read finds a lower bound that is within 1% of that.
+    """
     if has_mean:
         of_items, of_users = problem.products(np.ones((problem.shape[0], 1)))
         at_least = float(np.linalg.norm(of_users) / (np.linalg.norm(of_items.astype(float)) or 1.0))

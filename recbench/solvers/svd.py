@@ -1,3 +1,5 @@
+"""The solver that reads the optimum off a truncated SVD."""
+
 from collections.abc import Iterator
 from typing import ClassVar
 

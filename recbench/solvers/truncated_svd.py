@@ -15,6 +15,7 @@ from scipy import sparse
 from recbench.blocks.engine import Engine
 from recbench.common.bands import slices
 from recbench.solvers.linalg import gram, times
+from recbench.solvers.sparse_product import multiply_in_turn
 from recbench.solvers.spectrum import top_singular_value
 from recbench.solvers.strips import STRIP_BYTES, multiply, new_strip, recur
 
@@ -22,10 +23,10 @@ _COLUMNS = STRIP_BYTES // 4
 _TOLERANCE = 3e-4  # on each wanted vector's residual, as a share of its eigenvalue
 _ROUNDING = 2e-6  # the residual that float32 leaves, as a share of the first eigenvalue
 _ZERO = 1e-8  # an eigenvalue this far under the first stands for a singular value of 0
-# How far a round may lift one eigenvector over another before rounding drowns the other. After the
-# first round, each column holds next to nothing of the eigenvectors before it.
+# How much a round may amplify one eigenvector relative to another before rounding loses the other.
+# Later rounds can take more, since each column is then nearly free of the eigenvectors before it.
 _FIRST_GAIN, _MOST_GAIN = 1e6, 2e8
-_MOST_CONDITION = 30
+_MOST_CONDITION = 30  # of a basis that can be rotated in float32
 _DOMINANT = 6  # an eigenvalue this far above the cut would use up that gain in a few products
 _MOST_DEGREE = 40
 _MOST_ROUNDS = 200
@@ -52,7 +53,7 @@ def right_singular_vectors(
 
     for number in range(1, _MOST_ROUNDS + 1):
         progress(f"truncated SVD, round {number}")
-        values = space.turn_to_ritz_vectors()
+        values = space.rayleigh_ritz()
         excess = max(
             space.residuals(values[:rank]) / (_TOLERANCE * values[:rank] + _ROUNDING * top)
         )
@@ -86,13 +87,13 @@ def svd_bytes(shape: tuple[int, int], entries: int, rank: int, workers: int) -> 
 
 
 def _subspace_width(size: int, rank: int) -> int:
-    """Vectors beyond the wanted ones open the gap on which the filter works."""
+    """Extra vectors widen the gap between the wanted eigenvalues and those filtered out."""
     width = _COLUMNS * ceil(max(1.25 * rank, rank + 16) / _COLUMNS)
     return size if 2 * width > size else width
 
 
 def _start(size: int, width: int) -> np.ndarray:
-    """The answer does not depend on it, so no run's seed need reach it."""
+    """A fixed starting basis. The result does not depend on it, so it takes no seed."""
     if width == size:
         return np.eye(size, dtype=np.float32)
     basis = np.random.default_rng(0).random((size, width), np.float32)
@@ -101,7 +102,7 @@ def _start(size: int, width: int) -> np.ndarray:
 
 
 def _degree(gain: float, eigenvalue: float, cut: float) -> int:
-    """The highest degree at which damping lifts this eigenvalue's vector by at most `gain`."""
+    """The highest degree at which the filter amplifies this eigenvalue by at most `gain`."""
     return int(np.clip(acosh(gain) / acosh(2 * eigenvalue / cut - 1), 1, _MOST_DEGREE))
 
 
@@ -122,8 +123,9 @@ class _Subspace:
         before = self.basis[:, :start]
 
         def of_strip(columns: slice) -> None:
-            current, previous = self._strip(columns), new_strip(len(self.basis))
-            half = new_strip(self.tall.shape[0])
+            current, previous = new_strip(len(self.basis)), new_strip(len(self.basis))
+            half, width = new_strip(self.tall.shape[0]), columns.stop - columns.start
+            current[:, :width] = self.basis[:, columns]
             for step in range(degree):
                 factor = 2.0 if step else 1.0
                 multiply(self.tall, current, half)
@@ -131,11 +133,11 @@ class _Subspace:
                 if start:
                     previous -= before @ (before.T @ previous)
                 current, previous = previous, current
-            self.basis[:, columns] = current[:, : columns.stop - columns.start]
+            self.basis[:, columns] = current[:, :width]
 
         self.engine.map_here(of_strip, slices(stop, _COLUMNS, start))
 
-    def turn_to_ritz_vectors(self) -> np.ndarray:
+    def rayleigh_ritz(self) -> np.ndarray:
         """Make the columns the best eigenvectors that they span; return the falling values."""
         whitening, condition = self._whitening()
         if condition > _MOST_CONDITION:  # turning in float32 would lose that many digits
@@ -149,27 +151,15 @@ class _Subspace:
 
     def image(self, count: int) -> np.ndarray:
         """tall times the first `count` columns."""
-        image = np.empty((self.tall.shape[0], count), np.float32)
-
-        def of_strip(columns: slice) -> None:
-            product = new_strip(len(image))
-            multiply(self.tall, self._strip(columns), product)
-            image[:, columns] = product[:, : columns.stop - columns.start]
-
-        self.engine.map_here(of_strip, slices(count, _COLUMNS))
-        return image
+        return multiply_in_turn([self.tall], self.basis[:, :count], self.engine)
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """‖A·column − value·column‖ for each of the first columns."""
-
-        def of_strip(columns: slice) -> np.ndarray:
-            strip, half = self._strip(columns), new_strip(self.tall.shape[0])
-            multiply(self.tall, strip, half)
-            strip[:, : columns.stop - columns.start] *= values[columns].astype(np.float32)
-            recur(self.wide, half, strip, strip, (1.0, -1.0, 0.0))
-            return np.sqrt(np.einsum("ij,ij->j", strip, strip))[: columns.stop - columns.start]
-
-        return np.concatenate(self.engine.map_here(of_strip, slices(len(values), _COLUMNS)))
+        columns = self.basis[:, : len(values)]
+        products = multiply_in_turn([self.tall, self.wide], columns, self.engine)
+        for rows in slices(len(columns), 1024):  # to spare a third array of that size
+            products[rows] -= columns[rows] * values.astype(np.float32)
+        return np.sqrt(np.einsum("ij,ij->j", products, products))
 
     def _whitening(self) -> tuple[np.ndarray, float]:
         """The matrix that makes the columns orthonormal, and how far they are from orthogonal."""
@@ -178,8 +168,3 @@ class _Subspace:
         squares, axes = np.linalg.eigh(scales[:, None] * products * scales)
         lengths = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
         return scales[:, None] * axes / lengths, lengths[-1] / lengths[0]
-
-    def _strip(self, columns: slice) -> np.ndarray:
-        strip = new_strip(len(self.basis))
-        strip[:, : columns.stop - columns.start] = self.basis[:, columns]
-        return strip

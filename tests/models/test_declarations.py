@@ -1,7 +1,10 @@
 """What every built-in model declares about itself must be true."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import recbench
 from recbench import registry
 
 NAMES = filter(registry.models.is_built_in, registry.models.names())
@@ -29,3 +32,21 @@ def test_a_search_space_holds_valid_values_and_the_default(name, key):
 @pytest.mark.parametrize("published", [15.9, 555_345])
 def test_eases_search_holds_the_published_penalties(published):
     assert holds(MODELS["ease"].search_space["reg"], published)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if not model.file_fields])
+def test_a_model_is_seeded_just_if_the_seed_changes_its_scores(name):
+    model = MODELS[name]
+    for library in model.requires:
+        pytest.importorskip(library)
+    generator = np.random.default_rng(0)
+    user, item = np.nonzero(generator.random((60, 50)) < 0.4)
+    tastes = generator.normal(size=(60, 3)) @ generator.normal(size=(3, 50))
+    ratings = pd.DataFrame({"user": user, "item": item, "rating": 9 + tastes[user, item]})
+    params = {"rank": 3} if "rank" in model.model_fields else {}
+    first, second = (
+        recbench.fit(name, ratings, seed=seed, workers=1, **params).predictor.predict(user, item)
+        for seed in (0, 1)
+    )
+    assert np.array_equal(first, second) != model.seeded

@@ -23,8 +23,8 @@ class RP3Beta(Model):
     """A random walk from the user's items, through users, to items, with popular ones held back.
 
     The scores are x·W, with W[i, j] = d_j^-β Σ_u X[u, i] X[u, j] d_u^-α off the diagonal. W is
-    pruned by rows, its rows are scaled to sum 1, and it is pruned by columns, as in the code
-    behind the published baselines.
+    pruned by rows, its rows are scaled to sum 1, and it is pruned by columns. This pruning
+    is a variant of the paper's model, and follows the code behind the published baselines.
     """
 
     alpha: float = Field(0.5, ge=0, le=_STEEPEST)

@@ -21,7 +21,7 @@ class UserKNN(Model):
     """
 
     neighbors: int = Field(100, ge=1)
-    """How many other users each user listens to."""
+    """How many other users each user keeps."""
     similarity_shrinkage: float = Field(0.0, ge=0, le=1e9)
     """Added to the cosine's denominator, which lowers similarities that rest on few items."""
     sharpness: float = Field(1.0, gt=0, allow_inf_nan=False)

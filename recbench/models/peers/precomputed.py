@@ -26,7 +26,7 @@ class Precomputed(Model):
 
     seeded: ClassVar[bool] = False
     tunable: ClassVar[bool] = False
-    folds_in: ClassVar[bool | None] = True  # the other tool did
+    folds_in: ClassVar[bool | None] = True  # the other tool has scored the held-out users
     file_fields: ClassVar[tuple[str, ...]] = ("predictions", "rankings")
 
     predictions: FileSpec | None = None
@@ -90,6 +90,11 @@ class _PairValues:
     keys: np.ndarray  # user × number of items + item, ascending
     values: np.ndarray  # higher is better
 
+    def look_up(self, keys: np.ndarray) -> np.ndarray:
+        """The values of these pairs; -inf for a pair that is not there."""
+        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[at] == keys, self.values[at], -np.inf)
+
 
 class PrecomputedPredictor(Predictor):
     """Looks scores up. It never makes one up for a pair that the files leave out."""
@@ -115,14 +120,13 @@ class PrecomputedPredictor(Predictor):
         if (given := self._predictions) is None:
             raise InputError("ranked lists hold no predictions; give a `predictions` file too")
         wanted = _keys(users, items, self.n_items)
-        at = np.minimum(np.searchsorted(given.keys, wanted), len(given.keys) - 1)
-        if len(missing := wanted[given.keys[at] != wanted]):
+        predictions = given.look_up(wanted)
+        if len(missing := wanted[predictions == -np.inf]):
             raise InputError(
                 f"{given.path} has no prediction for {_pair(missing[0], *self._ids)}"
                 f"{_and_more(len(missing))}; predict every row of the split's test file, "
                 "cold users and items included"
             )
-        predictions = given.values[at]
         if fault := wrong_scale(predictions, self._train.rows):
             raise InputError(f"{given.path}: {fault}")
         return predictions
@@ -140,14 +144,12 @@ class PrecomputedPredictor(Predictor):
     def score_candidates(
         self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
     ) -> np.ndarray:
-        """A list must rank only the user's candidates, or all of them. Any other is no match."""
+        """Refuses a list that both holds other items and leaves out some of the candidates."""
         given = self._rankings
         assert given is not None
         rows = candidates.tocoo().row
-        wanted = _keys(users[rows], candidates.indices, self.n_items)
-        at = np.minimum(np.searchsorted(given.keys, wanted), len(given.keys) - 1)
-        is_listed = given.keys[at] == wanted
-        found = np.bincount(rows[is_listed], minlength=len(users))
+        scores = given.look_up(_keys(users[rows], candidates.indices, self.n_items))
+        found = np.bincount(rows[scores > -np.inf], minlength=len(users))
         firsts = users.astype(np.int64) * self.n_items
         lengths = np.diff(np.searchsorted(given.keys, [firsts, firsts + self.n_items]), axis=0)[0]
         if len(wrong := users[(found < lengths) & (found < np.diff(candidates.indptr))]):
@@ -157,7 +159,7 @@ class PrecomputedPredictor(Predictor):
                 "the pairs in the `candidates` file of `recbench split`, or say negatives = false "
                 "under [evaluate]"
             )
-        return np.where(is_listed, given.values[at], -np.inf)
+        return scores
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
         if (given := self._rankings) is None:

@@ -13,7 +13,7 @@ from recbench.common.limits import MAX_RANK
 from recbench.data.training import Training
 from recbench.models.factor.model import FactorModel, Prepared
 from recbench.models.model import Context, Needs
-from recbench.models.ssvd.implicit_weights import Neighbors, standings
+from recbench.models.ssvd.implicit_weights import Neighbors, value_ranks
 from recbench.models.ssvd.neighbor_counts import NeighborCount
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
 from recbench.neighbors.search import longest_lists
@@ -129,20 +129,20 @@ class ImplicitSSVD(FactorModel):
         return self.model_dump(exclude=set(_AFTER_SMOOTHING))
 
     def _smooth(self, train: Training, context: Context) -> _Smoothed:
-        users, items = (self._borrowing(side, train, context) for side in ("user", "item"))
+        users, items = (self._neighbor_weights(side, train, context) for side in ("user", "item"))
         users = sparse.eye_array(train.shape[0], dtype=np.float32) + users
         # A popular neighbour lends more than a rare one, but not in proportion.
         items.data /= np.sqrt(train.item_counts[items.indices])
         items = sparse.eye_array(train.shape[1], dtype=np.float32) + items
         counts = np.maximum(items @ train.item_counts, 1)
         items.data *= np.repeat(counts**-self.item_power, np.diff(items.indptr))
-        values = 1 + self.value_weight * standings(train)
+        values = 1 + self.value_weight * value_ranks(train)
         values *= train.user_counts[train.rows.user] ** -self.user_power
         context.progress("smoothing")
         y = SparseProduct((users, train.matrix(values), items.T), context.engine)
         return _Smoothed(y, counts)
 
-    def _borrowing(self, side: str, train: Training, context: Context) -> sparse.csr_array:
+    def _neighbor_weights(self, side: str, train: Training, context: Context) -> sparse.csr_array:
         """user_weight·Â, or item_weight·B̂."""
         index = ("user", "item").index(side)
         known, counts = ((train.users, train.user_counts), (train.items, train.item_counts))[index]

@@ -17,10 +17,10 @@ from recbench.neighbors.rule import SimilarityRule
 from recbench.neighbors.search import largest_similarities
 
 
-def standings(train: Training) -> np.ndarray:
-    """Where each row's value stands among its user's, between −1 and 1, in any unit.
+def value_ranks(train: Training) -> np.ndarray:
+    """The rank of each row's value among its user's values, scaled to between −1 and 1.
 
-    Equal values share their mean place, so implicit rows get 0. So do unrated ones.
+    Equal values share their mean rank, so implicit rows get 0. So do unrated ones.
     """
     values = pd.Series(np.where(train.is_rated(train.rows), train.rows.value, np.nan))
     by_user = values.groupby(train.rows.user)
@@ -39,7 +39,7 @@ class Neighbors:
     def find(
         cls, side: Side, rule: SimilarityRule, has_rows: np.ndarray, k: int, engine: Engine
     ) -> Self:
-        """Only those with training rows can be neighbours: the others have nothing to lend."""
+        """Only those with training rows can be neighbours, since the others would add nothing."""
         lists = largest_similarities(rule, k, engine, among=has_rows)
         links = None if rule.links is None else as_csr(lists.multiply(rule.links))
         vectors = _weighted_vectors(side, rule)

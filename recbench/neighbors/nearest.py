@@ -1,3 +1,0 @@
-from recbench.neighbors.search import Nearest
-
-__all__ = ["Nearest"]
