@@ -24,7 +24,7 @@ from recbench.solvers.svd import SVD
 from recbench.study.file.source import find_study
 from recbench.study.file.spec import Stop
 from recbench.study.planning.estimate import held_bytes
-from recbench.study.planning.resources import room_for_blocks
+from recbench.study.planning.resources import resident_limit
 from recbench.study.planning.runs import plan_runs
 
 from .cases import (
@@ -100,7 +100,7 @@ def our_ssvd(context, solver, stop):
     study = find_study({"data": {"name": "synthetic"}, "runs": [{"model": "ssvd"}]})
     [run] = plan_runs(study.spec, Path())
     workspace.plan = replace(workspace.plan, held=held_bytes(train))
-    workspace.room.limit = room_for_blocks(run, train, workspace.plan)
+    workspace.block_memory.limit = resident_limit(run, train, workspace.plan)
 
     def predict():
         prepared = run.model.prepare(train, context)

@@ -82,7 +82,7 @@ class Cache:
         path = Path(self.root.url)
         return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
 
-    def room(self) -> int | None:
+    def available_bytes(self) -> int | None:
         """The bytes that new stores could take if all unused ones went; None for a URL."""
         free = self.free_bytes()
         if free is None:
@@ -105,7 +105,7 @@ class Cache:
             content = json.dumps({"time": time(), "bytes": size})
             (self.stores / key).write(_LAST_USE, content.encode())
 
-    def make_room(self, needed: int) -> None:
+    def free_up(self, needed: int) -> None:
         """Evict stores until the disk has so many bytes free, if that is possible."""
         free = self.free_bytes()
         if free is not None and free < needed:

@@ -16,11 +16,17 @@ import dask.threaded
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread limits reach it)
 from threadpoolctl import ThreadpoolController
 
+from recbench.blocks.paused_workers import wait_for
 from recbench.common.errors import InputError, RunError
 from recbench.common.source_code import code_digest
 
 T = TypeVar("T")
 R = TypeVar("R")
+Progress = Callable[[int, int], None]  # takes the numbers of tasks that have ended, and of all
+
+
+def no_progress(ended: int, total: int) -> None:
+    pass
 
 
 def task_key(name: str, number: int) -> tuple[str, int]:
@@ -100,43 +106,36 @@ class Engine:
         self,
         graph: Mapping[Any, Any],
         keys: list[Any],
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress = no_progress,
     ) -> list[Any]:
         """These results of a Dask graph, computed on the cluster if there is one.
 
-        A task may run twice when a worker dies, so it must not depend on running once. `progress`
-        is called with the number of tasks that have ended, and the number of all.
+        A task may run twice when a worker dies, so it must not depend on running once.
         """
         self.tasks_run += len(graph)
         if not graph:
             return []
+        if self._client is not None:
+            return self._compute_on_cluster(graph, keys, progress)
         ended = count(1)
 
         def report(*task: Any) -> None:
-            if progress is not None:
-                progress(next(ended), len(graph))
+            progress(next(ended), len(graph))
 
-        if self._client is not None:
-            return self._compute_on_cluster(graph, keys, report)
         callbacks = [(None, None, None, report, None)]  # the fourth is called after each task
         if self._pool is None or self.workers == 1:
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
         return list(dask.threaded.get(graph, keys, pool=self._pool, callbacks=callbacks))
 
     def _compute_on_cluster(
-        self, graph: Mapping[Any, Any], keys: list[Any], report: Callable[[], None]
+        self, graph: Mapping[Any, Any], keys: list[Any], progress: Progress
     ) -> list[Any]:
-        from distributed import as_completed
-
         modules = _imported("recbench")  # a task can hold code of any of them
         prepare = (partial(_prepare_worker, modules, code_digest(*modules)),)
         prepared = {key: (getitem, [prepare, task], 1) for key, task in graph.items()}
         futures = self._client.get(prepared, keys, sync=False)
         try:
-            for future in as_completed(futures, loop=self._client.loop):
-                if future.status == "error":
-                    future.result()  # raises it, without waiting for the other tasks
-                report()
+            wait_for(self._client, futures, graph, progress)
             return list(self._client.gather(futures))
         finally:
             for future in futures:

@@ -70,7 +70,7 @@ class MemoryPlan:
         """For blocks of scores. More would not be faster, and the factors need the rest."""
         return min(max(self.spare // 4, 8 * MIB), 256 * MIB)
 
-    def room_beside(self, peak: int) -> int:
+    def resident_bytes_beside(self, peak: int) -> int:
         """For blocks that stay in memory during a fit whose `peak` is estimated without them."""
         return (self.budget - peak) * 3 // 4  # the rest is for the allocator's slack
 

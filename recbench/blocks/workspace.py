@@ -59,7 +59,7 @@ class Workspace:
     """Builds stores in a cache, and finds those that are there already.
 
     A store stays in the cache while any object that reads it exists. Its blocks also stay in
-    memory for that long, as far as `room.limit` allows.
+    memory for that long, as far as `block_memory.limit` allows.
     """
 
     def __init__(self, engine: Engine, cache: Cache, plan: MemoryPlan, hardware: str = "") -> None:
@@ -69,7 +69,7 @@ class Workspace:
         self.hardware = hardware
         self.on_build: Callable[[str], None] = lambda role: None
         self.usage = Usage()
-        self.room = BlockMemory()
+        self.block_memory = BlockMemory()
         self._in_use: WeakValueDictionary[str, Folder] = WeakValueDictionary()
         self._checked: set[str] = set()  # URLs of the stores whose checksums have passed
         self._remembered: dict[str, tuple[Any, float]] = {}
@@ -161,7 +161,7 @@ class Workspace:
             self._remembered[key] = compute(), perf_counter() - started
         return self._remembered[key][0]
 
-    def distrust(self) -> None:
+    def recheck_stores(self) -> None:
         """Check every store again before its next use, after one was found damaged."""
         self._checked.clear()
 
@@ -191,7 +191,8 @@ class Workspace:
     def _store(self, role: str, key: str, layout: Layout, build: Build) -> BlockMatrix:
         self.usage.stores.pop(role, None)
         folder, is_remote = self._locate(role, key, layout), self.engine.is_remote
-        resident = ResidentBlocks(self.room) if self.room.limit and not is_remote else None
+        memory = self.block_memory
+        resident = ResidentBlocks(memory) if memory.limit and not is_remote else None
         chunks, is_cached = Chunks(folder, layout, None, resident), key not in self._temporary
         asked = perf_counter()
         # A cluster's client takes no lock: workers that wait for it could not run its tasks.
@@ -231,7 +232,7 @@ class Workspace:
         key, written = writer.chunks.folder.name, sum(b.bytes for b in writer.finished.values())
         if key not in self._temporary:
             self.cache.note_use(key, None)
-        self.cache.make_room(writer.chunks.layout.dense_bytes - written)
+        self.cache.free_up(writer.chunks.layout.dense_bytes - written)
         started, reuses = perf_counter(), self.usage.reuses
         build(writer)
         if damaged is not None:  # a repair does not change what the store costs to build

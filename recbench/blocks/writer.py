@@ -13,7 +13,7 @@ from dask.optimization import cull
 from recbench.blocks.chunks import Block, Chunks
 from recbench.blocks.codec import BlockCodec
 from recbench.blocks.encoding import BlockRecord
-from recbench.blocks.engine import Engine, task_key
+from recbench.blocks.engine import Engine, Progress, no_progress, task_key
 from recbench.blocks.layout import Position
 from recbench.blocks.matrix import BlockMatrix
 
@@ -30,7 +30,7 @@ class StoreWriter:
         self,
         array: Array,
         waits_for: Callable[[Position], Iterable[Position]] = lambda position: (),
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress = no_progress,
     ) -> None:
         """Compute and write the blocks of the array that have a task and are not finished yet.
 

@@ -80,7 +80,7 @@ def test_the_default_limit_and_a_disk_that_runs_short(tmp_path, monkeypatch):
     monkeypatch.setattr(Cache, "free_bytes", lambda cache: 2**50)
     assert cache.limit(stores) == 50 * 2**30
     monkeypatch.setattr(Cache, "free_bytes", lambda cache: 1000)
-    assert (cache.limit(stores), cache.room()) == ((held + 1000) // 2, held + 1000)
+    assert (cache.limit(stores), cache.available_bytes()) == ((held + 1000) // 2, held + 1000)
     monkeypatch.setenv("RECBENCH_CACHE_LIMIT", "1G")
     new = build(tmp_path, 3).key
     assert keys(tmp_path) == [*old[1:], new]

@@ -27,7 +27,7 @@ def overwrite(block):
 def test_kept_blocks_need_no_file_and_no_reader_can_change_them(case):
     matrix, block, options = case
     with workspace(1) as space:
-        space.room.limit = 2**20
+        space.block_memory.limit = 2**20
         built, reused = (store_of(matrix, block, space, **options) for _ in range(2))
         reused.load(space.engine)
         shutil.rmtree(built.chunks.folder.url)
@@ -41,22 +41,22 @@ def test_kept_blocks_need_no_file_and_no_reader_can_change_them(case):
 
 def test_only_what_finds_no_room_is_read_again_and_a_store_gives_its_room_back():
     with workspace(1) as space, patch.object(chunks, "decode", wraps=chunks.decode) as load:
-        space.room.limit = 5 * BLOCK_BYTES
+        space.block_memory.limit = 5 * BLOCK_BYTES
         first, second = store_of(MATRIX, BLOCK, space, "a"), store_of(-MATRIX, BLOCK, space, "b")
-        assert space.room.used == space.room.limit
+        assert space.block_memory.used == space.block_memory.limit
         assert (whole(second) == -MATRIX).all() and load.call_count == 3
         del first
         second.load(space.engine)
         assert (whole(second) == -MATRIX).all() and load.call_count == 6
         assert space.cache.users(second.key) == 1
         del second
-        assert space.room.used == 0
+        assert space.block_memory.used == 0
 
 
 def test_nothing_is_kept_unasked_or_in_a_pickle():
     with workspace(1) as space:
         unkept = store_of(MATRIX, BLOCK, space)
-        space.room.limit = 2**20
+        space.block_memory.limit = 2**20
         pickled = pickle.loads(pickle.dumps(store_of(-MATRIX, BLOCK, space)))
         for store in (unkept, pickled):
             whole(store)

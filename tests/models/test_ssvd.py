@@ -45,7 +45,7 @@ def test_large_data_gets_lists_of_neighbours_and_the_fit_records_them(monkeypatc
 @pytest.mark.parametrize("model", ["ssvd", "ssvd-residual", "smoother", "ssvd-dai"])
 @pytest.mark.parametrize("params", [{}, {"user_neighbors": 2, "item_neighbors": 3}])
 def test_a_fit_past_the_disk_is_refused_with_the_keys_that_help(monkeypatch, model, params):
-    monkeypatch.setattr("recbench.blocks.cache.Cache.room", lambda cache: 1000)
+    monkeypatch.setattr("recbench.blocks.cache.Cache.available_bytes", lambda cache: 1000)
     with pytest.raises(recbench.InputError, match=r"room for.*user_neighbors and item_neighbors"):
         recbench.run({"data": DATA, "runs": [{"model": model, "params": params}]}, dry_run=True)
 

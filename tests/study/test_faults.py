@@ -64,7 +64,7 @@ def test_an_interrupted_run_ends_like_an_undisturbed_one(
 
 def test_a_chunk_damaged_during_a_fit_is_rebuilt(folder, study, no_report, monkeypatch):
     monkeypatch.setattr(
-        "recbench.study.running.worker.room_for_blocks", lambda *_: 0
+        "recbench.study.running.worker.resident_limit", lambda *_: 0
     )  # so it is read
 
     class Vandal(Listener):

@@ -17,7 +17,7 @@ from recbench.solvers import dense
 from recbench.solvers.als import ALS
 from recbench.study.file.source import find_study
 from recbench.study.planning.estimate import check_memory
-from recbench.study.planning.resources import room_for_blocks
+from recbench.study.planning.resources import resident_limit
 from recbench.study.planning.runs import plan_runs
 from recbench.study.training.trainer import SolverPlan, Trainer
 from tests.support import workspace
@@ -35,22 +35,26 @@ def train():
     return training_of(dataset, study.split_kind.make(dataset)[0])
 
 
-def test_only_a_factorised_store_gets_room_and_only_within_the_budget(train):
+def test_only_a_factorised_store_stays_in_memory_and_only_within_the_budget(train):
     (ssvd, ease), plan = plan_runs(find_study(STUDY).spec, Path()), MemoryPlan(700 * MIB)
-    assert 0 < room_for_blocks(ssvd, train, plan) < plan.budget - check_memory([ssvd], train, plan)
-    assert room_for_blocks(ease, train, plan) == 0
-    assert room_for_blocks(ssvd, train, replace(plan, budget=400 * MIB)) == 0
+    assert 0 < resident_limit(ssvd, train, plan) < plan.budget - check_memory([ssvd], train, plan)
+    assert resident_limit(ease, train, plan) == 0
+    assert resident_limit(ssvd, train, replace(plan, budget=400 * MIB)) == 0
 
 
 def test_a_fit_with_room_reads_no_file_and_leaves_nothing_behind(train):
     def fit(room):
         with workspace(128) as space, patch.object(chunks, "decode", wraps=chunks.decode) as load:
-            space.room.limit = room
+            space.block_memory.limit = room
             fitter = Trainer(SSVD(), train, Context(0, space.engine, space))
             predictor = fitter.fit(SolverPlan("als", ALS())).predictor
-            assert space.room.used == fitter.prepared.problem.store.chunks.resident.bytes <= room
+            assert (
+                space.block_memory.used
+                == fitter.prepared.problem.store.chunks.resident.bytes
+                <= room
+            )
             del fitter
-            assert space.room.used == 0
+            assert space.block_memory.used == 0
         return predictor.score_users(np.arange(5)), load.call_count
 
     (roomy, no_reads), (tight, reads) = fit(2**28), fit(2**16)

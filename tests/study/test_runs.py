@@ -254,7 +254,7 @@ def test_too_little_memory_names_a_setting_that_fits(study):
 
 
 def test_too_little_disk_is_refused_at_once(folder, study, monkeypatch):
-    monkeypatch.setattr("recbench.blocks.cache.Cache.room", lambda cache: 1000)
+    monkeypatch.setattr("recbench.blocks.cache.Cache.available_bytes", lambda cache: 1000)
     with pytest.raises(InputError, match="--cache on a disk"):
         recbench.run(study('[[runs]]\nmodel = "ssvd"'))
     assert not (folder / "cache").exists()

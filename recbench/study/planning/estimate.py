@@ -118,7 +118,7 @@ def check_disk(runs: Sequence[RunPlan], train: Training, plan: MemoryPlan, cache
         for needs in (model.needs(input_of(model, train), plan) for model in run.extremes())
     ]
     needed, run, needs = max(sizes, key=lambda size: size[0])
-    if needed and (room := cache.room()) is not None and needed > room:
+    if needed and (room := cache.available_bytes()) is not None and needed > room:
         raise InputError(
             f"the stores of {run.label!r} need about {format_bytes(needed)}, and the disk of "
             f"{cache.root.url} has room for {format_bytes(room)}; use --cache on a disk with that "

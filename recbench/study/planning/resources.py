@@ -89,11 +89,11 @@ class Resources:
                 yield workspace
 
 
-def room_for_blocks(run: RunPlan, train: Training, plan: MemoryPlan) -> int:
+def resident_limit(run: RunPlan, train: Training, plan: MemoryPlan) -> int:
     """The bytes of blocks that a run may keep in memory: none unless a solver rereads a store."""
     if not (isinstance(run.model, FactorModel) and run.model.problem_kind == "dense"):
         return 0
     try:
-        return plan.room_beside(check_memory([run], train, plan))
+        return plan.resident_bytes_beside(check_memory([run], train, plan))
     except InputError:  # only a study's first split is held to the estimate
         return 0

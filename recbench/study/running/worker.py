@@ -9,7 +9,7 @@ from recbench.blocks.chunks import DamagedStore
 from recbench.blocks.workspace import Workspace
 from recbench.models.model import Context
 from recbench.study.listener import Listener
-from recbench.study.planning.resources import room_for_blocks
+from recbench.study.planning.resources import resident_limit
 from recbench.study.planning.task import Task
 from recbench.study.running.meter import MemoryMeter
 
@@ -68,7 +68,7 @@ class Worker:
                 return job.run(task, self)
             except DamagedStore as damage:
                 self.listener.say(f"{damage}; building it again")
-            self.workspace.distrust()
+            self.workspace.recheck_stores()
             self.release()
         return job.run(task, self)
 
@@ -80,7 +80,7 @@ class Worker:
             self.listener.working(f"{name}: {self.stage}{text}")
 
         workspace.on_build = lambda role: progress(f"building the {role} store")
-        workspace.room.limit = room_for_blocks(task.run, task.train, workspace.plan)
+        workspace.block_memory.limit = resident_limit(task.run, task.train, workspace.plan)
         return Context(seed, workspace.engine, workspace, progress=progress)
 
     def checkpoints(self, key: str) -> Path | None:
