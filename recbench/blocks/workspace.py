@@ -29,6 +29,7 @@ from recbench.blocks.resident import BlockMemory, ResidentBlocks
 from recbench.blocks.shared import Shared
 from recbench.blocks.writer import StoreWriter
 from recbench.common.hashing import digest
+from recbench.common.user_code import for_other_process
 
 T = TypeVar("T")
 Build = Callable[[StoreWriter], None]
@@ -133,7 +134,8 @@ class Workspace:
 
         def build(writer: StoreWriter) -> None:
             with self.share(**arrays) as shared:
-                task = partial(_on_slices, partial(block, **others), layout, shared)
+                function = for_other_process(block) if self.engine.is_remote else block
+                task = partial(_on_slices, partial(function, **others), layout, shared)
                 writer.store(block_array(layout, task, layout.positions()))
 
         return self._store(role, store_key(role, content, layout, block), layout, build)

@@ -3,10 +3,15 @@
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import cloudpickle
 
 from recbench.common.hashing import digest
 from recbench.common.source_code import code_digest, code_of, imports_of
@@ -21,6 +26,7 @@ Files = dict[str, tuple[str, bytes]]
 PLUGIN_FILES = "__plugin_files__"
 
 _SUFFIXES = ("/__init__.py", *EXTENSION_SUFFIXES, ".py")  # in the order that Python tries them
+_LOADING = Lock()
 _first_seen: dict[Path, str] = {}
 
 
@@ -68,6 +74,21 @@ def user_code_digest(module: str) -> str:
 def imports_digest(modules: Iterable[str]) -> str:
     """A hash of those that are the user's own code, and of what they import."""
     return _digest({}, modules)
+
+
+def for_other_process(function: Callable[..., Any]) -> Callable[..., Any]:
+    """If the function is a plug-in's, one that brings the plug-in along when it is pickled."""
+    package = sys.modules.get(function.__module__.partition(".")[0])
+    if package is None or not hasattr(package, PLUGIN_FILES):
+        return function
+    return partial(_call_in_plugin, package.__loader__, cloudpickle.dumps(function))
+
+
+def _call_in_plugin(plugin: Any, pickled: bytes, /, *arguments: Any, **named: Any) -> Any:
+    with _LOADING:
+        if not plugin.is_loaded:
+            plugin.run()
+    return cloudpickle.loads(pickled)(*arguments, **named)
 
 
 def _digest(files: Files, imported: Iterable[str]) -> str:

@@ -200,3 +200,19 @@ def test_a_predictor_from_a_lazily_imported_file_reopens_after_a_move(path, comm
     assert "'mine.py'" in command(*asked).stderr
     served = command(*asked, "--plugin", "moved/mine.py")
     assert {row["score"] for row in json.loads(served.stdout)} == {3}
+
+
+@pytest.mark.slow
+def test_a_clusters_workers_get_the_files_for_blocks_and_for_whole_fits(path):
+    distributed = pytest.importorskip("distributed")
+    leave = f"import os, shutil\nif os.getpid() == {os.getpid()}: shutil.rmtree('code')\n"
+    # The blocks of a model that needs disk are spread over the workers.
+    stored = STORE + "    def needs(self, train, plan): return recbench.Needs(disk={'a': 1e6})"
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with distributed.LocalCluster(1, threads_per_worker=2, **local) as cluster:
+        write("code", {"mine.py": leave + stored, "net.py": "LEVEL = 5"})
+        recbench.run(path, out="out", scheduler=cluster.scheduler_address)
+        assert (recbench.load_model("out/runs/mine-seed0").predictor.weights == 5).all()
+        whole = model_file(leave, "import net", "net.LEVEL")
+        write("code", {"mine.py": whole, "net.py": "LEVEL = 6"})
+        assert level_of(path, scheduler=cluster.scheduler_address) == 6
