@@ -49,7 +49,7 @@ def run(
     ----------
     study
         A shipped name, a TOML file, a mapping of the same shape, or bare ratings: a file, a
-        DataFrame or a sparse matrix.
+        data frame or a sparse matrix.
     out
         The folder for results and the report. Without one, nothing is kept.
     data

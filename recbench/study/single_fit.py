@@ -49,7 +49,7 @@ def fit(
     model
         A name from `recbench list`, a subclass of `Model`, or an instance of one.
     data
-        A DataFrame, a sparse matrix, a file, a data set's name, or a study's `[data]` table.
+        A data frame, a sparse matrix, a file, a data set's name, or a study's `[data]` table.
     tune, tuning, solver, stop
         As the keys of a run in a study. Trials are scored on rows held out of the data.
     seed

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 PLUGIN = """
 import os, time
+from contextlib import suppress
 from pathlib import Path
 import numpy as np
 import recbench
@@ -98,8 +100,9 @@ class Said(Listener):
 
     def finished(self, fit):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-            connections = process.net_connections() if process.status() != "zombie" else ()
-            self.addresses |= {c.laddr.ip for c in connections if c.status == "LISTEN"}
+            with suppress(psutil.NoSuchProcess):
+                connections = process.net_connections()
+                self.addresses |= {c.laddr.ip for c in connections if c.status == "LISTEN"}
 
 
 class Unsendable(recbench.Model):

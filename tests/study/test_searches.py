@@ -78,7 +78,20 @@ def test_a_search_of_ranges_is_optunas_own_sequence(run, study):
 
 
 def test_one_seed_gives_the_same_trials_under_every_allowed_optuna(run):
-    assert trials(run(RANGES + "tuning = { trials = 12 }"))["n"].tolist() == [0]
+    assert trials(run(RANGES + "tuning = { trials = 12 }"))["n"].tolist() == [
+        40,
+        73,
+        10,
+        96,
+        33,
+        20,
+        98,
+        13,
+        57,
+        1,
+        83,
+        55,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def held_bytes(dataset: Dataset) -> int:
 def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
     """The same for runs that leave the ratings on disk. Fitting and scoring take turns."""
     n = len(dataset.rows)
-    held_out = max(n - len(split.train) for split in splits)
+    held_out = max((_events(dataset) or n) - len(split.train) for split in splits)
     ratings = max(_BYTES_PER_STREAMED_RATING * n, _BYTES_PER_HELD_OUT_RATING * held_out)
     if any(split.validation is not None or split.history is not None for split in splits):
         ratings += 16 * n  # the matrix of what is masked, and a copy while it is added up
