@@ -80,11 +80,11 @@ def cold_items(rng: np.random.Generator, gain: float, items: int, splits: int = 
         [[[_totals(user[test], loss[test]), _totals(item[test], loss[test])]] for loss in losses]
         for test in tests
     ]
-    return compare(pairs, "root-mean")
+    return compare(pairs, "root-mean", test_to_train=0.25)
 
 
 def random_tags(rng: np.random.Generator, items: int) -> dict[str, Difference]:
-    """`baseline` with and without tags that mean nothing, really fitted and scored on cold items."""
+    """`baseline` with and without tags that mean nothing, fitted and scored on cold items."""
     user, item = np.nonzero(rng.random((300, 5 * items)) < rng.beta(1.5, 6, 5 * items))
     value = rng.normal(3, 0.6, 5 * items)[item] + rng.normal(0, 0.3, 300)[user]
     value += rng.normal(0, 0.5, len(value))
@@ -108,10 +108,11 @@ def random_tags(rng: np.random.Generator, items: int) -> dict[str, Difference]:
         sums, counts = (table[f"{column}:{part}"].to_numpy() for part in ("sum", "count"))
         return Totals(np.arange(len(table)), sums, counts)
 
-    return {
-        column: compare([[[[totals(table, column) for table in own]] for own in tables]], pooling)
-        for column, pooling in (("rmse", "root-mean"), ("ndcg@5", "mean"))
-    }
+    def difference(column: str, pooling: str) -> Difference:
+        plain, tagged = ([[totals(table, column) for table in own]] for own in tables)
+        return compare([(plain, tagged)], pooling, test_to_train=len(test) / len(train.rows))
+
+    return {"RMSE": difference("rmse", "root-mean"), "NDCG@5": difference("ndcg@5", "mean")}
 
 
 def _totals(units: np.ndarray, losses: np.ndarray) -> Totals:
@@ -121,7 +122,7 @@ def _totals(units: np.ndarray, losses: np.ndarray) -> Totals:
 
 DESIGNS: dict[str, Design] = {
     "no seeds": ranking,
-    **{f"RMSE, 5 splits of {n:,} users": partial(errors, users=n) for n in (15, 100, 1900)},
+    **{f"RMSE, 5 splits of {n:,} users": partial(errors, users=n) for n in (15, 100, 1000)},
     **{f"{n} seeds that do not matter": partial(ranking, seeds=(n, n)) for n in (2, 3, 5)},
     **{f"{n} seeds, spread 0.01": partial(ranking, seeds=(n, n), spread=0.01) for n in (2, 3, 5)},
     **{
@@ -164,3 +165,8 @@ if __name__ == "__main__":
     for name, each in DESIGNS.items():
         false, found = shares_called_different(each, n_trials)
         print(f"| {name} | {false:.1%} | {found:.0%} |", flush=True)
+    generator = np.random.default_rng(0)
+    fitted = [random_tags(generator, items=30) for _ in range(n_trials // 2)]
+    for metric in fitted[0]:
+        false = np.mean([found[metric].p < LEVEL for found in fitted])
+        print(f"| `baseline` with random tags, 30 cold items, {metric} | {false:.1%} | |")

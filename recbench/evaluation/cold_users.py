@@ -37,7 +37,7 @@ class ColdStart:
             return cls(np.zeros_like(is_cold), popularity)
         if (history := protocol.history) is not None:
             is_cold[history.user[train.is_positive(history) & (popularity[history.item] > 0)]] = 0
-        known = getattr(predictor, "knows_cold_users", None)
+        known = predictor.knows_cold_users
         return cls(is_cold, popularity, _have(train.users, _SIDE_DATA) if known is None else known)
 
     def applied_to(self, predictor: Predictor) -> Predictor:
@@ -83,10 +83,11 @@ class _WithColdStart(Predictor):
         self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
     ) -> np.ndarray:
         is_cold, values = self._rule.is_cold[users], np.empty(candidates.nnz)
-        for chosen, scorer in ((~is_cold, self._source), (is_cold, super())):
+        ways = (~is_cold, self._source.score_candidates), (is_cold, super().score_candidates)
+        for chosen, score in ways:
             if chosen.any():
                 rows = np.flatnonzero(chosen)
-                found = scorer.score_candidates(users[rows], candidates[rows], memory_bytes)
+                found = score(users[rows], candidates[rows], memory_bytes)
                 values[np.repeat(chosen, np.diff(candidates.indptr))] = found
         return values
 
@@ -111,7 +112,7 @@ class SideDataWatch:
 
     def mark(self, predictor: Predictor) -> Predictor:
         """Set its `knows_cold_users` from what was read, unless the model has set it."""
-        if getattr(predictor, "knows_cold_users", None) is None:
+        if predictor.knows_cold_users is None:
             vars(predictor)["knows_cold_users"] = _have(self._users, self.read)
         return predictor
 

@@ -88,6 +88,7 @@ def compare(
     splits: Iterable[tuple[Iterable[FitTotals], Iterable[FitTotals]]],
     pooling: str,
     seeded: tuple[bool, bool] = (False, False),
+    test_to_train: float = 0.0,
 ) -> Difference:
     """The mean over splits of one model's score minus the reference's.
 
@@ -100,11 +101,13 @@ def compare(
         "mean" if a score is Σ sums / Σ counts, or "root-mean" if it is the root of that.
     seeded
         Whether a seed changes the fit, for the reference and for the other model.
+    test_to_train
+        Where the split draws items, its test rows divided by its training rows.
     """
     differences = _Mean()
     sizes: list[np.ndarray] = []
     over_seeds: tuple[list[_Mean], list[_Mean]] = [], []
-    seed_noise: np.ndarray | float = 0.0
+    seed_noise = np.zeros(1)
     for pair in splits:
         reference, other = means = [_over_seeds(fits, pooling, sizes) for fits in pair]
         axes = range(len(other.summed))
@@ -129,6 +132,9 @@ def compare(
         _sampling(differences.influence(axis), counts[axis], effective[axis], estimate)
         for axis in range(len(counts))
     ]
+    if len(sampling) > 1:  # the training items were drawn too (Nadeau and Bengio, 2003)
+        in_training = test_to_train * differences.squares[1] / n_splits
+        sampling[1] = sampling[1]._replace(value=sampling[1].value + in_training)
     lacks_seeds = any(
         is_seeded and any(len(mean.scores) == 1 for mean in side)
         for is_seeded, side in zip(seeded, over_seeds, strict=True)
@@ -185,7 +191,7 @@ def _linearised(totals: Totals, pooling: str) -> tuple[float, np.ndarray]:
 def _sizes(counts: np.ndarray) -> tuple[int, float]:
     """The second is Kish's: it is smaller where a few units hold most of the rows."""
     weights = counts.astype(float)
-    return np.count_nonzero(counts), max(2.0, weights.sum() ** 2 / _sum_of_squares(weights))
+    return int(np.count_nonzero(counts)), max(2.0, weights.sum() ** 2 / _sum_of_squares(weights))
 
 
 def _sum_of_squares(values: np.ndarray) -> float:

@@ -1,9 +1,10 @@
 """Paired tests between a table's rows, from their fits' saved totals by user and by item."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -123,7 +124,7 @@ class _SavedTotals:
         self.columns_at_once = max(1, _HELD_BYTES // (per_column * fits_per_test))
         held = min(fits_per_test, _HELD_BYTES // per_column) * len(self._tables)
         self._read = lru_cache(held)(self._read_columns)
-        self._open = cache(lambda run, table: open_table(results, run, table))
+        self._open: Callable[[str, str], Any] = cache(partial(open_table, results))
         self._numbers: dict[tuple[str, str], np.ndarray] = {}  # by table and split
         self._ids = {table: pa.array([], pa.large_string()) for table in self._tables}
 
@@ -149,6 +150,7 @@ class _SavedTotals:
             ((totals(first), totals(second)) for first, second in splits),
             pooling,
             (base.seeded, row.seeded),
+            max(split.n_test / split.n_train for split in self._results.manifest.splits),
         )
         is_whole = len(tables) == len(self._tables)
         return found if is_whole else Difference(found.estimate, untested="by item")

@@ -78,6 +78,8 @@ def test_drawn_items_count_as_a_sample_too():
 
     found = compare([([both_ways(0 * gain)], [both_ways(gain)])], "mean")
     assert found.p == pytest.approx(stats.ttest_1samp(gain[0], 0).pvalue, rel=0.01)
+    trained = compare([([both_ways(0 * gain)], [both_ways(gain)])], "mean", test_to_train=1)
+    assert trained.high - trained.low > 1.3 * (found.high - found.low)
     few = compare([([both_ways(0 * gain[:, :9])], [both_ways(gain[:, :9])])], "mean")
     assert few.untested == "few items" and np.isnan(few[1:4]).all()
 
