@@ -1,6 +1,7 @@
 """A fit's scores by user, by item and by group, gathered from scoring's bands."""
 
 from collections.abc import Mapping
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,15 @@ class Breakdowns:
         self.users = ParquetBands()
         self.items = ItemTotals(train, test, spec) if by_item else None
         self.groups = GroupScores(train, spec, protocol)
+        self.seconds = 0.0  # spent here, which is no cost of the model
 
     def add(self, band: Band) -> None:
+        started = perf_counter()
         self.users.add(_columns("user", self._ids[band.users], band.totals))
         self.groups.add(band)
         if self.items:
             self.items.add(band)
+        self.seconds += perf_counter() - started
 
 
 class ItemTotals:

@@ -73,7 +73,6 @@ def top_k(
     engine: Engine,
     seed: int,
     memory_bytes: int,
-    cold_start: ColdStart | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `k` best items of each user, best first, and their scores.
 
@@ -88,8 +87,6 @@ def top_k(
         width = block_items.shape[1]
         items[block, :width], scores[block, :width] = block_items, block_scores
 
-    if cold_start is not None:
-        predictor = cold_start.applied_to(predictor)
     _map_lists(keep, users, k, predictor, seen, engine=engine, seed=seed, memory_bytes=memory_bytes)
     return items, scores
 

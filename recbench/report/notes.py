@@ -1,6 +1,6 @@
 """What a reader must know besides the numbers."""
 
-from recbench.report.tables.race import machine_of, machine_text
+from recbench.report.machines import machine_of, machine_text
 from recbench.saved.results import Results
 
 

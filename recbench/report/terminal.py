@@ -13,13 +13,14 @@ from rich.text import Text
 from recbench.common.text import plain
 from recbench.report import captions
 from recbench.report.datasets import DatasetResults, datasets_of
+from recbench.report.machines import machine_of
 from recbench.report.metric_names import is_ranking, metric_title, parse_name
 from recbench.report.model_rows import ModelRow, name_columns
 from recbench.report.notes import study_notes
 from recbench.report.table import TIMED_OUT, Cell, Column, Table, text_column
 from recbench.report.tables.paper import main_table
 from recbench.report.tables.published import Published, published_column
-from recbench.report.tables.race import machine_of, mean_cell, steps_cell
+from recbench.report.tables.race import mean_cell, steps_cell
 from recbench.report.tables.scores import score_cells
 from recbench.saved.joint import JointResults
 from recbench.saved.results import Results

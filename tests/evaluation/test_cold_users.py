@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import recbench
 from recbench.blocks.engine import Engine
 from recbench.evaluation.cold_users import SideDataWatch
 from recbench.evaluation.protocol import Protocol
@@ -72,3 +73,49 @@ def test_given_lists_stay_as_they_are(predictor_of, cold_lists):
     predictor = predictor_of(SCORES)
     predictor.ranking = "given"
     assert cold_lists(predictor, TRAIN) == [OWN] * 3
+
+
+class Untrained(recbench.Model):
+    """Every user's row is noise. With `friends`, it has looked at the links."""
+
+    friends: bool = False
+    predicts_ratings = False
+
+    def fit(self, train, context):
+        assert not self.friends or train.users.links.nnz
+        factors = (np.random.default_rng(0).normal(size=(n, 2)) for n in train.shape)
+        return recbench.FactorPredictor.of_factors(*factors)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "params", "keeps_its_order"),
+    [
+        ("untrained", {}, False),
+        ("untrained", {"friends": True}, True),
+        *((name, {}, False) for name in ("item-mean", "baseline", "mf", "mf-bpr", "item-knn")),
+        *((name, {"rank": 2}, True) for name in ("ssvd", "ssvd-implicit", "ssvd-dai", "mf-bayes")),
+        ("ssvd", {"rank": 2, "user_similarity": "identity"}, False),
+        ("ssvd-implicit", {"rank": 2, "user_similarity": "identity"}, False),
+        ("mf-bayes", {"rank": 2, "side_data": False}, False),
+    ],
+)
+def test_in_a_study_only_models_that_use_friends_keep_their_order(
+    model, params, keeps_its_order, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("recbench.report.build.write_report", lambda output: None)
+    study = {
+        "data": {"name": "synthetic", "options": {"users": 60, "items": 80}},
+        "split": {"kind": "cold-user"},
+        "evaluate": {"k": [5]},
+        "stop": {"max_steps": 3},
+        "runs": [{"model": "popularity"}, {"model": model, "params": params}],
+    }
+    recbench.registry.models.register("untrained")(Untrained)
+    try:
+        recbench.run(study, out=tmp_path / "out", cache=tmp_path / "cache")
+    finally:
+        recbench.registry.models.unregister("untrained")
+    results = recbench.load_results(tmp_path / "out")
+    popular, own = (results.table(fit.run, "lists")["item"].tolist() for fit in results.fits)
+    assert (own != popular) == keeps_its_order

@@ -10,6 +10,8 @@ from recbench.evaluation.scoring import score
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.predictors.factor import FactorPredictor
 
+pytestmark = pytest.mark.slow
+
 
 def summaries(folder, name, kind, item_scores):
     dataset = load_dataset(DataSpec(name=name), base=folder, data_dir=folder)

@@ -1,5 +1,6 @@
 import io
 import re
+import tracemalloc
 from dataclasses import replace
 from math import log2, sqrt
 
@@ -22,6 +23,7 @@ from recbench.evaluation.metrics import ErrorMetric, RankingMetric
 from recbench.evaluation.protocol import Protocol
 from recbench.evaluation.scoring import rescore, score
 from recbench.evaluation.spec import EvaluateSpec
+from recbench.predictors.factor import FactorPredictor
 from recbench.saved.records import MetricRecord
 
 _ = np.nan
@@ -245,6 +247,27 @@ def test_scores_that_are_sums_over_hits_or_rows_also_pool_from_the_items(predict
     for column in set(split) & set(scores.summary):
         mean = scores.items[f"{column}:sum"].sum() / scores.items[f"{column}:count"].sum()
         assert scores.summary[column] == pytest.approx(mean ** (0.5 if "rmse" in column else 1))
+
+
+@pytest.mark.slow
+def test_many_users_scores_are_never_in_memory_together():
+    n, items = 200_000, np.arange(8, dtype=np.int32)
+    users = np.arange(n, dtype=np.int32)
+    train, test = (Rows(users, items[(users + s) % 8], np.ones(n), np.ones(n)) for s in (0, 1))
+    train = Training(train, *(Side(ids.astype(str).astype(object)) for ids in (users, items)))
+    spec = EvaluateSpec(k=[1, 2, 3, 4])
+    tables = Breakdowns(train, test, spec, Protocol(), by_item=False)
+    predictor = FactorPredictor.of_offsets(0.0, np.zeros(n), items.astype(float))
+    tracemalloc.start()
+    score(
+        predictor, train, test, spec, engine=Engine(), seed=0, memory_bytes=2**24, rate=False,
+        rank=True, each_band=tables.add,
+    )  # fmt: skip
+    saved = tables.users.finish()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    whole = pd.read_parquet(io.BytesIO(saved))
+    assert len(whole) == n and peak < whole.memory_usage().sum() / 2
 
 
 def test_what_is_not_asked_for_or_has_no_rows_is_left_out(predictor_of):

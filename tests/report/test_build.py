@@ -46,6 +46,7 @@ def test_every_table_and_figure_is_written_in_every_format(reported):
         assert image.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
 
 
+@pytest.mark.slow
 def test_the_paths_of_a_report_are_known_before_it_is_written(reported, tmp_path):
     assert set(report_paths(tmp_path)) >= set(contents(reported))
     assert "tables/main.tex" not in report_paths(tmp_path, for_paper=False)
@@ -58,6 +59,7 @@ def test_the_paths_of_a_report_are_known_before_it_is_written(reported, tmp_path
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_a_rebuild_gives_the_same_bytes_whatever_the_callers_settings(reported, tmp_path):
     copy = shutil.copytree(reported, tmp_path / "copy")
     shutil.rmtree(copy / "tables")
@@ -67,6 +69,7 @@ def test_a_rebuild_gives_the_same_bytes_whatever_the_callers_settings(reported, 
         assert matplotlib.rcParams["font.size"] == 30
 
 
+@pytest.mark.slow
 def test_an_unchanged_report_imports_no_plotting_or_fitting_library(reported, tmp_path):
     copy = shutil.copytree(reported, tmp_path / "copy")
     script = (
@@ -77,6 +80,7 @@ def test_an_unchanged_report_imports_no_plotting_or_fitting_library(reported, tm
     assert contents(copy) == contents(reported)
 
 
+@pytest.mark.slow
 def test_only_figures_that_changed_or_were_harmed_are_drawn(study, monkeypatch):
     drawn, draw = [], render.render
     monkeypatch.setattr(render, "render", lambda one: drawn.append(one.name) or draw(one))
@@ -90,6 +94,7 @@ def test_only_figures_that_changed_or_were_harmed_are_drawn(study, monkeypatch):
     assert drawn[2:] == ["cost", "error-by-item-ratings"]
 
 
+@pytest.mark.slow
 def test_a_figure_that_lacked_a_glyph_is_drawn_again(study):
     study.add("\U000f0000", noise=None).save()
     for _ in range(2):
@@ -123,6 +128,7 @@ def test_a_study_in_which_every_fit_failed_still_says_so(study):
         (([0, 1, 2], [5, 1e300, np.inf]), "diverged"),
     ],
 )
+@pytest.mark.slow
 def test_odd_traces_are_drawn_without_complaint(study, trace, status):
     study.add("a", "als", noise=None, trace=trace, status=status).save()
     assert status in report(study.path)["tables/race.md"].decode()

@@ -123,6 +123,7 @@ def test_density_bins_equal_means_of_the_dense_matrix(monkeypatch, users, items,
     np.testing.assert_allclose(data.density_grid(dataset_of(rated)), means)
 
 
+@pytest.mark.slow
 def test_lastfm_user_2_against_the_raw_files(real_data):
     folder = real_data / "hetrec2011-lastfm-2k"
     plays, friends, tagged = (

@@ -11,6 +11,8 @@ from recbench.report.figures.trade_offs import trade_off_pictures
 from recbench.report.tables.groups import group_tables
 from tests.study.test_protocols import study_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):

@@ -42,7 +42,8 @@ class Page(HTMLParser):
 
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"not installed: {missing}")
+    skip = pytest.mark.skipif(bool(missing), reason=f"not installed: {missing}")
+    return lambda test: pytest.mark.slow(skip(test))
 
 
 def run(*command, cwd=None):

@@ -134,6 +134,7 @@ def test_a_study_whose_fits_are_all_missing_still_says_so(study, monkeypatch):
 
 
 @pytest.mark.parametrize("solver", ["", "als"])
+@pytest.mark.slow
 def test_a_trace_may_lack_the_objective(study, solver):
     study.add("net", solver, steps=2)
     for _, tables in study.fits.values():

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from recbench import load_model
 from recbench.blocks.engine import Engine
 from recbench.common.errors import InputError
+from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.predictions import predict_rows
-from recbench.evaluation.ranking import ColdStart, top_k
+from recbench.evaluation.ranking import top_k
 from recbench.neighbors.rule import item_rule
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.knn import KNNPredictor
@@ -54,10 +55,8 @@ def test_a_saved_model_stands_alone_and_scores_as_evaluation_does(
     assert model.predict(pairs)["prediction"].tolist() == scored.tolist()
 
     users = np.arange(train.shape[0])
-    lists, _ = top_k(
-        any_predictor, train.matrix(), users, 4, engine=Engine(), seed=3, memory_bytes=10**6,
-        cold_start=ColdStart(train.user_counts == 0, train.item_counts),
-    )  # fmt: skip
+    ranker = ColdStart(train.user_counts == 0, train.item_counts).applied_to(any_predictor)
+    lists, _ = top_k(ranker, train.matrix(), users, 4, engine=Engine(), seed=3, memory_bytes=10**6)
     everyone = pd.concat(model.recommend_all(4))
     for user, row in zip(train.users.ids, lists, strict=True):
         expected = train.items.ids[row[row >= 0]].tolist()

@@ -112,6 +112,7 @@ class Spy(recbench.Model):
 @each_protocol
 @settings(max_examples=4)
 @given(seed=st.integers(0, 999), folds=st.sampled_from([None, 2]))
+@pytest.mark.slow
 def test_no_test_row_reaches_a_fit_or_a_trial(protocol, register, seed, folds):
     if "spy" not in registry.models:
         register("spy", Spy)
@@ -198,6 +199,7 @@ def test_lists_follow_the_protocol_and_score_as_in_trec_eval(protocol):
     assert fit.scores["n_ranked_warm"] == len(theirs)
 
 
+@pytest.mark.slow
 def test_every_top_n_model_folds_in_and_the_others_are_skipped():
     personal = ["item-knn", "user-knn", "rp3beta", "ease"]
     factors = ["pure-svd", "gf-cf", "cheby-cf", "mf-implicit", "mf-bpr", "ssvd-implicit"]
@@ -256,6 +258,7 @@ def assert_rescored_as_afresh(study):
 
 
 @each_protocol
+@pytest.mark.slow
 def test_other_metrics_cutoffs_and_reports_need_no_refit(protocol, register):
     register("personal", Personal)
     runs = [{"model": "ease", "tune": {"reg": [1.0, 30.0]}}, "popularity"]
@@ -269,6 +272,7 @@ def test_other_metrics_cutoffs_and_reports_need_no_refit(protocol, register):
     )
 
 
+@pytest.mark.slow
 def test_lists_among_other_candidates_are_never_reused_or_taken_as_equal():
     tuned = {"model": "ease", "label": "tuned", "tune": {"reg": [1.0, 30.0]}}
     recbench.run(study_of("given negatives", ["ease", tuned]), out="given")
@@ -319,6 +323,7 @@ def test_published_figures_of_another_protocol_are_left_out(protocol, evaluate, 
     assert bool(manifest.skipped) != is_shown
 
 
+@pytest.mark.slow
 def test_ncfs_published_figures(real_data):
     if not (real_data / "ml-1m-ncf").is_dir():
         pytest.skip("RECBENCH_DATA holds no ml-1m-ncf/")

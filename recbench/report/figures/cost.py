@@ -18,8 +18,8 @@ from recbench.report.figures.style import (
     picture,
     shorten,
 )
+from recbench.report.machines import machines_sentence
 from recbench.report.tables.cost import MEANINGS, Cost, costs
-from recbench.report.tables.race import machines_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

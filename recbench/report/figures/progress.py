@@ -18,8 +18,9 @@ from recbench.report.figures.style import (
     log_ticks,
     stacked_pictures,
 )
+from recbench.report.machines import Machine, machine_of, machine_text
 from recbench.report.model_rows import ModelRow
-from recbench.report.tables.race import CLOSE, Machine, best_objectives, machine_of, machine_text
+from recbench.report.tables.race import CLOSE, best_objectives
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 

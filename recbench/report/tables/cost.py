@@ -6,15 +6,15 @@ from statistics import fmean
 
 from recbench.report import captions
 from recbench.report.datasets import DatasetResults
-from recbench.report.model_rows import UNSCORED, ModelRow
-from recbench.report.table import Cell, Column, Table, csv_column, number_column
-from recbench.report.tables.race import (
+from recbench.report.machines import (
     Machine,
     by_machine,
     machine_column,
     machine_of,
     machines_sentence,
 )
+from recbench.report.model_rows import UNSCORED, ModelRow
+from recbench.report.table import Cell, Column, Table, csv_column, number_column
 from recbench.saved.records import FitRecord
 
 MIB = 2**20

@@ -6,6 +6,13 @@ from dataclasses import replace
 from statistics import fmean
 
 from recbench.report import captions
+from recbench.report.machines import (
+    by_machine,
+    machine_column,
+    machine_of,
+    machine_of_row,
+    machines_sentence,
+)
 from recbench.report.model_rows import UNSCORED, ModelRow
 from recbench.report.table import (
     Cell,
@@ -22,22 +29,7 @@ from recbench.saved.results import Results
 
 CLOSE = 0.01  # "within 1% of the best objective"
 
-Machine = tuple[str, int]
 Best = dict[tuple[str, str], float]  # by label and split
-
-
-def machine_of(fit: FitRecord) -> Machine:
-    return fit.cpu, fit.threads
-
-
-def machine_of_row(row: ModelRow) -> Machine | None:
-    """That of its first fit; None if all are missing."""
-    return next((machine_of(fit) for fit in row.fits if fit.status != "missing"), None)
-
-
-def machine_text(machine: Machine) -> str:
-    cpu, threads = machine
-    return f"{cpu or 'unknown CPU'}, {threads} thread{'s' * (threads != 1)}"
 
 
 def best_objectives(fits: Sequence[FitRecord]) -> Best:
@@ -123,16 +115,6 @@ def race_table(results: Results, rows: Sequence[ModelRow]) -> Table | None:
     return Table("race", "Solver race", caption, columns, [row.label for row in rows])
 
 
-def by_machine(row: ModelRow) -> list[ModelRow]:
-    """A row for each machine that its fits ran on, since their times do not average."""
-    by_cpu: dict[Machine, list[FitRecord]] = {}
-    for fit in row.fits:
-        by_cpu.setdefault(machine_of(fit), []).append(fit)
-    if len(by_cpu) == 1 or row.has_missing_fits:
-        return [row]
-    return [replace(row, fits=fits, expected_fits=len(fits)) for fits in by_cpu.values()]
-
-
 def _objective(fit: FitRecord) -> float | None:
     if fit.status in UNSCORED or fit.objective is None or not math.isfinite(fit.objective):
         return None
@@ -196,25 +178,3 @@ def _peak(row: ModelRow) -> Cell:
 
 def _percent(share: float) -> str:
     return f"{share:.2%}" if share < 1 else f"{significant(100 * share)}%"
-
-
-def machine_column(rows: Sequence[ModelRow], machines: list[Machine]) -> Column:
-    cells = []
-    for row in rows:
-        if row.has_missing_fits:
-            cells.append(Cell())
-            continue
-        cpu, threads = machine = machine_of(row.fits[0])
-        splits = " ".join(fit.split for fit in row.fits)
-        data: dict[str, str | int] = {"cpu": cpu, "threads": threads, "splits": splits}
-        cells.append(Cell(f"M{machines.index(machine) + 1}", data))
-    return Column("", "Machine", cells, numeric=False, repeated=True)
-
-
-def machines_sentence(machines: list[Machine]) -> str:
-    if len(machines) == 1:
-        return f"Timed on {machine_text(machines[0])}."
-    listed = "; ".join(f"M{n}: {machine_text(machine)}" for n, machine in enumerate(machines, 1))
-    return (
-        f"Times from different machines are not comparable, and none wins over another ({listed})."
-    )

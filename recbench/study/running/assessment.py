@@ -36,6 +36,7 @@ def protocol_of(task: Task) -> Protocol:
 def assess(
     task: Task, predictor: Predictor, workspace: Workspace, record: FitRecord, tables: FitTables
 ) -> None:
+    """Score a fit that has just been made."""
     model, protocol, keep = task.run.model, protocol_of(task), _length_to_keep(predictor)
     breakdowns, started = _breakdowns(task, protocol), perf_counter()
     try:
@@ -48,7 +49,8 @@ def assess(
     except CannotFoldIn:  # a plug-in that did not say so beforehand
         scores = rescore(None, None, task.train, task.test, task.evaluate, protocol, breakdowns.add)
         record.notes.append(_SKIPPED)
-    record.score_seconds, record.ranking = perf_counter() - started, predictor.ranking
+    record.score_seconds = perf_counter() - started - breakdowns.seconds
+    record.ranking = predictor.ranking
     if scores.predicted is not None:
         tables.predictions = _predictions_table(task, scores.predicted)
     if scores.lists is not None:
