@@ -14,7 +14,7 @@ from recbench.report.model_rows import model_rows
 from recbench.report.table import BETTER, SIGNIFICANT, WORSE
 from recbench.report.terminal import print_results
 from recbench.saved.records import FitRecord
-from recbench.saved.results import PlannedFit
+from  import PlannedFit
 from tests.report.test_build import report
 from tests.report.test_tables import frame, shown
 
