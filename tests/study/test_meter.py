@@ -7,7 +7,8 @@ import time
 import psutil
 import pytest
 
-from recbench.study.running.meter import MemoryMeter, _high_water_mark, cpu_from
+from recbench.blocks.engine import Engine
+from recbench.study.running.meter import MemoryMeter, _high_water_mark, cpu_from, cpu_name
 
 MIB = 2**20
 
@@ -113,3 +114,10 @@ def test_a_run_outlives_its_sampler(meter):
     meter._sampler.wait()
     kept = []
     assert growth(meter, lambda: kept.append(filled(60))) == pytest.approx(60, abs=10)
+
+
+def test_the_record_says_when_blas_threads_cannot_be_limited(monkeypatch):
+    assert "Accelerate" not in cpu_name(Engine())
+    built = {"Build Dependencies": {"blas": {"name": "accelerate"}}}
+    monkeypatch.setattr("numpy.show_config", lambda mode: built)
+    assert "Accelerate on any number of threads" in cpu_name(Engine())

@@ -56,7 +56,8 @@ def _within_ranges(plan: RunPlan, costs: Sequence[float], seed: int) -> Iterator
         seed=seed, n_startup_trials=startup, n_ei_candidates=24, multivariate=True, group=False
     )
     study = optuna.create_study(sampler=sampler)
-    # The sampler is told the nearest point of the space where a default lies outside it.
+    # Where a default lies outside the space, the sampler is told the nearest point. It learns
+    # nothing from the trial if there is none, as for a default that is left to the data.
     nearest = {name: _nearest(plan.space[name], value) for name, value in plan.defaults.items()}
     study.enqueue_trial({name: value for name, value in nearest.items() if value is not None})
     while (done := len(costs)) < plan.trials:
@@ -65,7 +66,7 @@ def _within_ranges(plan: RunPlan, costs: Sequence[float], seed: int) -> Iterator
         points[0] |= {} if done else plan.defaults
         yield points
         for trial, cost in zip(trials, costs[done:], strict=True):
-            if isnan(cost):
+            if isnan(cost) or (trial.number == 0 and None in nearest.values()):
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
             else:
                 study.tell(trial, cost)
