@@ -1,11 +1,13 @@
 """Each fault is really caused, in a real process where it needs one."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 import pandas as pd
 import pytest
@@ -147,3 +149,25 @@ def test_a_read_only_install_with_no_home_still_runs(folder):
     code = "import recbench.neighbors.distance as d; print(d._mask_to_distances.stats.cache_path)"
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert done.stdout.strip() == b"None", done.stderr
+
+
+@pytest.mark.slow
+def test_a_fit_that_is_killed_halfway_goes_on_from_its_checkpoint(
+    folder, study, predictions, no_report
+):
+    runs = '[[runs]]\nmodel = "mf"\nsolvers = ["sgd"]\nstop = { max_steps = 20, tolerance = 0 }'
+    script = "from recbench.study.training import loop; loop.CHECKPOINT_SECONDS = 0"
+    script += SIGNAL_AT.format(part="checkpoints/", nth=11, number=int(signal.SIGKILL))
+    stopped = subprocess.run([sys.executable, "-c", script, "run", study(runs)])
+    assert stopped.returncode == -signal.SIGKILL
+
+    class Steps(Listener):
+        seen: ClassVar[list] = []
+
+        def working(self, text):
+            self.seen.extend(map(int, re.findall(r"step (\d+)", text)))
+
+    recbench.run("study.toml", out="out", listener=Steps())
+    recbench.run("study.toml", out="calm")
+    assert (Steps.seen[0], Steps.seen[-1]) == (11, 20)
+    assert predictions(folder / "out").equals(predictions(folder / "calm"))
