@@ -22,6 +22,8 @@ _SETTINGS: dict[str, Any] = {
     "distributed.scheduler.worker-ttl": None,
     "distributed.scheduler.locks.lease-timeout": "10s",
     "distributed.scheduler.locks.lease-validation-interval": "2s",
+    # Ctrl-C is for the run to handle.
+    "distributed.worker.preload": ["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
     "distributed.worker.daemon": False,  # a plug-in may start processes
     "distributed.nanny.pre-spawn-environ": {},  # Dask's would hold BLAS to one thread for good
     # These would take a share of the cores that the fits need.
