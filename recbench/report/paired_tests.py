@@ -101,9 +101,11 @@ def compare_rows(
                     families[column] += [(base, row, difference)] if difference else []
 
     comparisons: Comparisons = {column: {} for column in columns}
+    # Tests that await a fit count too, so that no mark rests on a study being unfinished.
+    awaited = [1.0 for pair in pairs if any(row.has_missing_fits for row in pair)]
     for column, family in families.items():
-        corrected = holm(difference.p_of_these_fits for _, _, difference in family)
-        for (base, row, difference), p in zip(family, corrected, strict=True):
+        corrected = holm([*(found.p_of_these_fits for _, _, found in family), *awaited])
+        for (base, row, difference), p in zip(family, corrected, strict=False):
             wins = (difference.estimate > 0) == metrics[column].higher_is_better
             p_holm = math.nan if difference.untested else p
             comparisons[column][row] = Comparison(

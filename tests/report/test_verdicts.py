@@ -14,11 +14,11 @@ from recbench.report.model_rows import model_rows
 from recbench.report.table import BETTER, SIGNIFICANT, WORSE
 from recbench.report.terminal import print_results
 from recbench.saved.records import FitRecord
-from  import PlannedFit
 from tests.report.test_build import report
 from tests.report.test_tables import frame, shown
 
 KEYS = {"reference": "base", "report": {"highlight": "ours", "metrics": ["rmse", "ndcg@10"]}}
+NAMES = {"run", "key", "label", "model", "solver", "split", "seeded", "ablation_of"}
 
 
 def marks(results):
@@ -108,7 +108,7 @@ def test_a_row_with_a_missing_fit_shows_no_mean_and_gets_no_mark(study, label):
     known = {"trace": ([0, 1], [9, 1]), "peak_mib": 200, "solver": "als"}
     results = three_models(study, **known).save(**KEYS)
     (place,) = (n for n, fit in enumerate(results.fits) if fit.run == f"{label}-als-seed1")
-    names = results.fits.pop(place).model_dump(include=set(PlannedFit.model_fields))
+    names = results.fits.pop(place).model_dump(include=NAMES)
     results.planned[place] = FitRecord(status="missing", **names)
     for table in [
         *study_tables(DatasetResults(results)),
@@ -121,6 +121,12 @@ def test_a_row_with_a_missing_fit_shows_no_mean_and_gets_no_mark(study, label):
     assert "missing 1/2" in shown(tables["topk"], "NDCG")
     assert "Machine" not in [column.title for column in tables["cost"].shown]
     assert (SIGNIFICANT in shown(tables["main"], "RMSE", "mark")) == (label == "less")
+
+
+def test_a_missing_row_still_counts_in_holms_correction(study):
+    study.add("base").add("near", noise=1.01).add("absent", status="missing")
+    found = frame(study.tables(reference="base")["differences"]).iloc[0]
+    assert found["p_holm"] == pytest.approx(min(1, 2 * found["p"]))
 
 
 def test_a_study_whose_fits_are_all_missing_still_says_so(study, monkeypatch):
