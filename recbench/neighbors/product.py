@@ -40,14 +40,17 @@ class Product:
         so_far = np.cumsum(np.diff(self.right.indptr)[self.left.indices], dtype=np.int64)
         return np.diff(np.concatenate([[0], so_far])[self.left.indptr])
 
+    def lengths(self, k: int) -> np.ndarray:
+        """The most entries that each row's list can have."""
+        return np.minimum(self._terms, min(k, self.right.shape[1]))
+
     def lists(
         self, k: int, engine: "Engine | None" = None, rows: np.ndarray | None = None
     ) -> sparse.csr_array:
         """The k largest entries of each row, or of `rows`."""
         rows = np.arange(self.left.shape[0]) if rows is None else rows.astype(np.int64)
         owners = rows if self.owners is None else self.owners[rows].astype(np.int64)
-        terms, width = self._terms[rows], self.right.shape[1]
-        lists = empty_lists(np.minimum(terms, min(k, width)), width)
+        lists = empty_lists(self.lengths(k)[rows], self.right.shape[1])
         operands = *arrays_of(self.left), *arrays_of(self.right)
         scales = self.row_scales, self.column_scales, self.shrinkage
 
@@ -57,7 +60,7 @@ class Product:
                 lists.indptr[first : last + 1], lists.indices, lists.data,
             )  # fmt: skip
 
-        in_parts(fill, terms, engine)
+        in_parts(fill, self._terms[rows], engine)
         lists.eliminate_zeros()
         return lists
 
@@ -83,7 +86,7 @@ def largest_in_rows(
 def prune_columns(matrix: sparse.csr_array, k: int, engine: "Engine | None" = None) -> None:
     """Keep each column's k largest entries, in place.
 
-    Transposing there and back would take twice the memory.
+    Transposing there and back to prune rows would take about three times as long.
     """
     k = min(k, matrix.shape[0])
     counts = _column_counts(matrix)

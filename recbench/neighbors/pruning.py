@@ -21,8 +21,9 @@ def tie_ranks(owner: Any, candidate: Any) -> Any:
     Both are int64 numbers or arrays. Ids often follow popularity, so each owner has its own
     pseudo-random order instead. No two candidates of one owner get the same rank.
     """
-    mixed = (candidate + (owner + 1) * 0x3C6EF35F & _LOW_32_BITS) * 0x21F0AAAD & _LOW_32_BITS
-    return (mixed ^ mixed >> 15) * 0x735A2D97 & _LOW_32_BITS
+    mixed = (candidate + (owner + 1) * 0x3C6EF35F) & _LOW_32_BITS
+    mixed = (mixed * 0x21F0AAAD) & _LOW_32_BITS
+    return ((mixed ^ (mixed >> 15)) * 0x735A2D97) & _LOW_32_BITS
 
 
 @helper
@@ -66,7 +67,10 @@ def _kth_largest(keys: np.ndarray, k: int) -> int:
 def _keep_largest(
     owner: int, candidates: np.ndarray, values: np.ndarray, k: int, keys: np.ndarray
 ) -> int:
-    """Move the k largest values and their candidates to the front, in order. Return how many."""
+    """Move the k largest values and their candidates to the front, in order. Return how many.
+
+    `keys` is scratch space with two rows, since the selection reorders one of them.
+    """
     if len(values) <= k:
         return len(values)
     for at in range(len(values)):
@@ -108,9 +112,8 @@ def prune_product_rows(
             column = touched[at]
             found[at] = sums[column] / (row_scales[row] * column_scales[column] + shrinkage)
             sums[column] = 0
-        for at in range(
-            _keep_largest(owners[n], touched, found[:count], slots[n + 1] - slots[n], keys)
-        ):
+        k = slots[n + 1] - slots[n]
+        for at in range(_keep_largest(owners[n], touched, found[:count], k, keys)):
             kept_columns[slots[n] + at], kept_values[slots[n] + at] = touched[at], found[at]
 
 

@@ -37,7 +37,7 @@ class Nearest:
         self, rule: SimilarityRule, shrinkage: float = 0.0, among: np.ndarray | None = None
     ) -> None:
         vectors = sparse.csr_array((rule.size, 1)) if rule.vectors is None else rule.vectors
-        candidates, self._links, self._minimum = vectors, rule.links, rule.minimum
+        self._rule, self._links, candidates = rule, rule.links, vectors
         if among is not None:
             picked = sparse.diags_array(among.astype(np.float32), format="csr")
             candidates = picked @ vectors
@@ -46,6 +46,9 @@ class Nearest:
         self._cosines = Product(
             as_csr(vectors), as_csr(candidates.T), norms, norms, shrinkage, zero_diagonal=True
         )
+
+    def lengths(self, k: int) -> np.ndarray:
+        return longest_lists(self._rule, k)
 
     def lists(
         self, k: int, engine: "Engine | None" = None, rows: np.ndarray | None = None
@@ -71,8 +74,8 @@ class Nearest:
         self, cosines: sparse.csr_array, k: int, engine: "Engine | None", rows: np.ndarray | None
     ) -> sparse.csr_array:
         """Drop the cosines under the rule's minimum, and let its links compete with the rest."""
-        if self._minimum:
-            cosines.data[cosines.data < cutoff(self._minimum)] = 0
+        if self._rule.minimum:
+            cosines.data[cosines.data < cutoff(self._rule.minimum)] = 0
             cosines.eliminate_zeros()
         if self._links is None:
             return cosines

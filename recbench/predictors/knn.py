@@ -9,7 +9,7 @@ from scipy import sparse
 from recbench.common.compiled import kernel, reads, writes
 from recbench.neighbors.product import ranges_of
 from recbench.neighbors.rule import SimilarityRule
-from recbench.neighbors.search import Nearest, longest_lists
+from recbench.neighbors.search import Nearest
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.item_item import ItemItemPredictor, SparseOperands
 from recbench.predictors.predictor import DataclassPredictor, Predictor
@@ -80,7 +80,7 @@ class KNNPredictor(DataclassPredictor):
     @cached_property
     def _lengths(self) -> np.ndarray:
         if self.similarities is None:
-            return longest_lists(self.rule.reversed(), self.n_items)
+            return self._nearest.lengths(self.n_items)
         return np.diff(self.similarities.indptr)
 
     def _similar_to(self, items: np.ndarray) -> sparse.csr_array:

@@ -185,6 +185,7 @@ def test_trials_share_their_work_and_equal_plain_fits(module, work, models, monk
     assert np.allclose(trials, plain, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_ease_on_a_cluster():
     distributed = pytest.importorskip("distributed")
     matrix = (np.random.default_rng(0).random((20, 30)) < 0.3).astype(float)

@@ -31,6 +31,7 @@ def scores(model):
     return model.fit(TRAIN, Context()).score_users(USERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PEERS)
 def test_it_has_its_librarys_defaults_and_keeps_the_contract_silently(name, capfd):
     attribute, renamed = PEERS[name]

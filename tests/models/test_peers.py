@@ -153,6 +153,7 @@ def test_implicit_scores_are_the_librarys(name, train, context):
 
 @pytest.mark.parametrize("side_data", [False, True])
 @pytest.mark.parametrize("interactions", [False, True])
+@pytest.mark.slow
 def test_cmfrec_scores_are_the_librarys(train, context, side_data, interactions):
     model = peer("cmfrec", reg=1.0, side_data=side_data, interactions=interactions)
     expected = model.fit_library(train, context).predict(USERS, ITEMS)
@@ -182,6 +183,7 @@ def test_myfm_scores_are_the_librarys(train, context, side_data, interactions):
 @pytest.mark.parametrize(
     ("side", "kind"), [("users", "links"), ("users", "features"), ("items", "tags")]
 )
+@pytest.mark.slow
 def test_each_kind_of_side_data_is_used_unless_turned_off(name, side, kind, train, context):
     without = replace(train, **{side: replace(getattr(train, side), **{kind: None})})
     on, off = peer(name), peer(name, side_data=False)
@@ -190,6 +192,7 @@ def test_each_kind_of_side_data_is_used_unless_turned_off(name, side, kind, trai
 
 
 @pytest.mark.parametrize("name", PEERS)
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_fit(name, train, context):
     model = peer(name, **({} if name == "myfm" else {"reg": 0.5}))
     first = scores(model, train, context)
@@ -212,6 +215,7 @@ def test_one_row_is_enough(name, train, context):
     assert np.isfinite(scores(peer(name), one, context)).all()
 
 
+@pytest.mark.slow
 def test_looking_a_peer_up_imports_no_library():
     script = (
         "import sys; from recbench.registry import models\n"

@@ -93,6 +93,7 @@ def test_wrong_weights_are_refused(weights, message):
         ItemItemPredictor(np.ones((2, 3)), weights)
 
 
+@pytest.mark.slow
 def test_it_loads_neither_zarr_nor_dask():
     code = "import sys, recbench.predictors.item_item; sys.exit(any(map(sys.modules.get, {!r})))"
     subprocess.run([sys.executable, "-c", code.format(["zarr", "dask"])], check=True)

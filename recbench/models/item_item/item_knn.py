@@ -102,9 +102,10 @@ class ItemKNN(BaselineParameters):
         self, train: Training, context: Context, purpose: str, unset: dict[str, Any]
     ) -> sparse.csr_array:
         """Items × items, with each target's nearest neighbours in its row."""
-        rule, (neighbors, shrinkage, _) = self._rule(train), self._settings(unset).values()
+        neighbors, shrinkage, _ = self._settings(unset).values()
+        nearest = Nearest(self._rule(train), shrinkage)
         settings = shrinkage, self.item_similarity, self.min_similarity
-        return neighbor_lists(Nearest(rule, shrinkage), rule, neighbors, context, purpose, settings)
+        return neighbor_lists(nearest, neighbors, context, purpose, settings)
 
     def _settings(self, unset: dict[str, Any]) -> dict[str, Any]:
         return unset | self.model_dump(include=set(unset), exclude_none=True)

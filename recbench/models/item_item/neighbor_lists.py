@@ -18,21 +18,16 @@ _TASK_BYTES = 32  # of a column, while a task builds a row
 
 
 def neighbor_lists(
-    source: Nearest | Product,
-    rule: SimilarityRule,
-    k: int,
-    context: Context,
-    name: str,
-    settings: Any,
+    source: Nearest | Product, k: int, context: Context, name: str, settings: Any
 ) -> sparse.csr_array:
-    """`source.lists(k)`, which the caller may change. `rule` says who can be whose neighbour.
+    """`source.lists(k)`, which the caller may change.
 
     Trials with equal `settings` cut theirs from one at the search's largest k, if memory allows.
     """
     largest = max(k, int(context.largest("neighbors", k)))
     spare = context.workspace.plan.spare if context.workspace else np.inf
     # Beside the shared lists stand the trial's own, and half as much again while it builds.
-    if context.search is None or 2.5 * _list_bytes(rule, largest) > spare:
+    if context.search is None or 2.5 * _ENTRY_BYTES * source.lengths(largest).sum() > spare:
         return source.lists(k, context.engine)
     shared = context.shared(
         name, (settings, largest), lambda: source.lists(largest, context.engine)
@@ -44,11 +39,7 @@ def list_needs(
     rule: SimilarityRule, k: int, train: Training, plan: MemoryPlan, kept: int = 1
 ) -> Needs:
     """Of a fit that keeps so many sets of lists, and takes half a set more while it builds."""
-    lists, rows = _list_bytes(rule, k), _ROW_BYTES * len(train.rows)
+    lists, rows = _ENTRY_BYTES * int(longest_lists(rule, k).sum()), _ROW_BYTES * len(train.rows)
     tasks = plan.workers * _TASK_BYTES * max(train.shape)
     held = kept * lists + rows
     return Needs(building=held + lists // 2 + tasks, held=held, advice="lower `neighbors`")
-
-
-def _list_bytes(rule: SimilarityRule, k: int) -> int:
-    return _ENTRY_BYTES * int(longest_lists(rule, k).sum())

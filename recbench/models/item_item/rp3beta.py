@@ -44,14 +44,8 @@ class RP3Beta(Model):
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors",)
 
     def fit(self, train: Training, context: Context) -> ItemItemPredictor:
-        weights = neighbor_lists(
-            self._walks(train),
-            item_rule(train, "interactions"),
-            self.neighbors,
-            context,
-            "walks",
-            (self.alpha, self.beta),
-        )
+        settings = self.alpha, self.beta
+        weights = neighbor_lists(self._walks(train), self.neighbors, context, "walks", settings)
         scale_rows_to_sum_1(weights.indptr, weights.data)
         prune_columns(weights, self.neighbors, context.engine)
         return ItemItemPredictor(train.matrix(), weights)

@@ -37,9 +37,9 @@ class UserKNN(Model):
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors", "sharpness")
 
     def fit(self, train: Training, context: Context) -> UserKNNPredictor:
-        rule, shrinkage = user_rule(train, "interactions"), self.similarity_shrinkage
-        nearest, matrix = Nearest(rule, shrinkage), train.matrix()
-        weights = neighbor_lists(nearest, rule, self.neighbors, context, "users", shrinkage)
+        matrix, shrinkage = train.matrix(), self.similarity_shrinkage
+        nearest = Nearest(user_rule(train, "interactions"), shrinkage)
+        weights = neighbor_lists(nearest, self.neighbors, context, "users", shrinkage)
         weights.data **= self.sharpness
         return UserKNNPredictor(weights, matrix, self.neighbors, shrinkage, self.sharpness)
 
