@@ -45,6 +45,7 @@ def test_the_source_says_what_the_code_does(kind, monkeypatch):
         assert summaries.summary(entries, name) == entry.__doc__.splitlines()[0] + note
 
 
+@pytest.mark.slow
 def test_a_studys_plugins_are_listed(tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
     (tmp_path / "study.toml").write_text('plugins = ["mine.py"]\ndata = { name = "toy" }')

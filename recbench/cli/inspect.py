@@ -82,11 +82,11 @@ def _explain(name: str, studies: dict[str, str]) -> None:
     if name in studies:
         typer.echo(studies[name], nl=False)
         return
-    holders = [entries for entries in _registries().values() if name in entries]
-    if not holders:
+    matching = [entries for entries in _registries().values() if name in entries]
+    if not matching:
         known = [key for entries in _registries().values() for key in entries.names()]
         raise unknown_name("name", name, [*known, *studies])
-    for entries in holders:
+    for entries in matching:
         entry = entries.get(name)
         typer.echo(plain(f"{name} ({entries.kind}): {summary(entries, name)}"))
         for key, field in getattr(entry, "model_fields", {}).items():

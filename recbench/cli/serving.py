@@ -176,11 +176,10 @@ def check(
     subset: Annotated[bool, typer.Option("--subset", help="Let OUT hold fewer fits.")] = False,
 ) -> None:
     """Say whether two outputs agree on accuracy. Exits with status 1 if they do not."""
-    from recbench.saved.check import DEFAULT_TOLERANCE
-    from recbench.saved.joint import compare_folders
+    from recbench.saved.check import DEFAULT_TOLERANCE, compare_outputs
 
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    found = compare_folders(out, expected, tolerance, subset)
+    found = compare_outputs(out, expected, tolerance, subset)
     for problem in found.problems:
         say(problem)
     if found.time_limited:

@@ -57,14 +57,14 @@ def run(
     stamp = Stamp(study, out, data, options)
     if not (fresh or dry_run) and stamp.is_current():
         typer.echo(f"Nothing has changed, so all fits are already in {out}", err=True)
-        _import_for_good("recbench.report.terminal")
+        _import_without_gc("recbench.report.terminal")
         _print_results(out)
         return
 
     from recbench import api
     from recbench.cli.progress import progress_display
 
-    _import_for_good("recbench.study.running.joint")
+    _import_without_gc("recbench.study.running.joint")
     with progress_display() as listener:
         runs = api.run(
             study, out=out, data=data, cache=cache, memory=memory, workers=workers,
@@ -148,7 +148,7 @@ def synth(
     typer.echo(f"Wrote {write_synthetic(folder, scale, seed)} and its data")
 
 
-def _import_for_good(module: str) -> None:
+def _import_without_gc(module: str) -> None:
     """Imports leave no garbage, so the collector need not search them, now or later."""
     gc.disable()
     import_module(module)

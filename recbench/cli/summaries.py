@@ -40,7 +40,7 @@ def _definitions(module: str) -> _Definitions:
 
 
 def _requires(definitions: _Definitions, name: str) -> tuple[str, ...] | None:
-    """As a class states it, or else a base in the same file."""
+    """The `requires` of this class, or else of a base class in the same file."""
     if not isinstance(node := definitions.get(name), ast.ClassDef):
         return None
     for statement in node.body:

@@ -41,7 +41,7 @@ class NotSavable(TypeError):
 
 
 def packed_bytes(value: Any) -> int:
-    """The size of a value's arrays."""
+    """The size of the arrays that `pack` would write. `NotSavable` if it could not."""
     sizes: dict[int, int] = {}
     parts = []  # kept alive, so that no id is used twice
 

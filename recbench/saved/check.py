@@ -9,6 +9,7 @@ import pandas as pd
 
 from recbench.common.errors import InputError
 from recbench.common.text import undefuse
+from recbench.saved.joint import is_joint, read_index
 from recbench.saved.json_files import damaged
 from recbench.saved.records import Manifest
 from recbench.saved.results import RECORD_COLUMNS, RUNS_FILE, read_manifest
@@ -40,16 +41,43 @@ def compare_outputs(
     tolerance: float = DEFAULT_TOLERANCE,
     subset: bool = False,
 ) -> Comparison:
-    """Compare every score of every fit that no time limit stopped.
+    """Compare every score of every fit that no time limit stopped, data set by data set.
 
     A score agrees if |found − expected| ≤ tolerance · max(1, |expected|). Counts, and the hashes
     of the data and the splits, must be equal. With `subset`, `out` may lack some of the fits.
     """
     if not 0 <= tolerance < math.inf:
         raise InputError(f"the tolerance must be a number from 0 up, not {tolerance}")
-    manifest, found = _read(Path(out))
-    expected_manifest, wanted = _read(Path(expected))
-    comparison = Comparison(tolerance)
+    out, expected, comparison = Path(out), Path(expected), Comparison(tolerance)
+    if not (joint := [path for path in (out, expected) if is_joint(path)]):
+        _compare_study(comparison, out, expected, subset, "")
+        return comparison
+    found, wanted = (read_index(path, verify=False).datasets for path in (joint[0], joint[-1]))
+    if len(joint) == 1:
+        raise InputError(
+            f"{joint[0]} holds several data sets and the other folder does not; name one of"
+            f" them, such as {joint[0] / found[0]}"
+        )
+    problems = comparison.problems
+    problems += [
+        f"{name}: not among the expected data sets" for name in found if name not in wanted
+    ]
+    for name in wanted:
+        if name in found:
+            before = len(problems)
+            _compare_study(comparison, out / name, expected / name, subset, f"{name}/")
+            problems[before:] = [f"{name}: {problem}" for problem in problems[before:]]
+        elif not subset:
+            problems.append(f"{name}: expected, but missing")
+    return comparison
+
+
+def _compare_study(
+    comparison: Comparison, out: Path, expected: Path, subset: bool, prefix: str
+) -> None:
+    """Of one data set. `prefix` goes before the names of the time-limited runs."""
+    (manifest, found), (expected_manifest, wanted) = _read(out), _read(expected)
+    scores_before = comparison.scores
     problems = comparison.problems
     splits = {row["split"] for row in found.values()}
     problems.extend(_other_inputs(manifest, expected_manifest, splits))
@@ -60,12 +88,11 @@ def compare_outputs(
         if run in found:
             columns = (name for name in row | found[run] if name not in RECORD_COLUMNS)
             columns = (name for name in columns if is_one_format or name in row.keys() & found[run])
-            _compare_fit(comparison, found[run], row, columns)
+            _compare_fit(comparison, found[run], row, columns, prefix)
         elif not subset:
             problems.append(f"{run}: expected, but missing")
-    if comparison.scores == 0:
+    if comparison.scores == scores_before:
         problems.append("nothing was compared: no fit has scores on both sides and no time limit")
-    return comparison
 
 
 def _other_inputs(found: Manifest, expected: Manifest, used: set[str]) -> Iterator[str]:
@@ -80,7 +107,7 @@ def _other_inputs(found: Manifest, expected: Manifest, used: set[str]) -> Iterat
 
 
 def _compare_fit(
-    comparison: Comparison, found: _Row, expected: _Row, columns: Iterable[str]
+    comparison: Comparison, found: _Row, expected: _Row, columns: Iterable[str], prefix: str
 ) -> None:
     run, statuses = found["run"], (found["status"], expected["status"])
     # Rounding may turn "converged" into "max-steps", so other statuses are judged by their scores.
@@ -89,7 +116,7 @@ def _compare_fit(
             comparison.problems.append(f"{run}: status {statuses[0]}, expected {statuses[1]}")
         return
     if "time-limit" in statuses:
-        comparison.time_limited.append(run)
+        comparison.time_limited.append(prefix + run)
         return
     before = comparison.scores
     for column in columns:

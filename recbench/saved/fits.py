@@ -24,7 +24,7 @@ from recbench.saved.output import Output, Streamed
 from recbench.saved.records import FitRecord, FitTables
 
 _PART_LENGTH = 48
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def run_names(triples: Sequence[tuple[str, str, str]]) -> list[str]:
 def _run_name(triple: tuple[str, str, str]) -> str:
     parts = [part.lower() for part in triple]
     name = "-".join(filter(None, map(_slug, parts)))
-    if _WINDOWS_DEVICE.fullmatch(name):
+    if WINDOWS_DEVICE.fullmatch(name):
         name = f"run-{name}"
     if name and name == "-".join(filter(None, parts)):
         return name

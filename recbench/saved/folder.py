@@ -1,4 +1,4 @@
-"""Reads a fit's folder, trusting no byte that fails its checksum."""
+"""Reads a fit's folder, and checks each file against its checksum first."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -9,17 +9,16 @@ from pydantic import BaseModel, ValidationError
 
 from recbench.common.errors import InputError
 from recbench.common.text import csv_bytes
-from recbench.saved.check import DEFAULT_TOLERANCE, Comparison, compare_outputs
+from recbench.saved.fits import WINDOWS_DEVICE
 from recbench.saved.json_files import damaged, read_document, seal
 from recbench.saved.output import SET_ASIDE, Output
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, Results, load_results
 
 INDEX_FILE = "datasets.json"
 _WHOLE_STUDY = (RUNS_FILE, "report.html", "tables/", "figures/")  # in either kind of folder
-_TAKEN = {INDEX_FILE, MANIFEST_FILE, SET_ASIDE, "study.toml", "runs", "describe"}
-_TAKEN |= {path.rstrip("/") for path in _WHOLE_STUDY}
+_RESERVED = {INDEX_FILE, MANIFEST_FILE, SET_ASIDE, "study.toml", "runs", "describe"}
+_RESERVED |= {path.rstrip("/") for path in _WHOLE_STUDY}
 _NAME = re.compile(r"\w([\w .+&()-]{0,58}[\w+)])?")
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 class JointManifest(BaseModel):
@@ -44,13 +43,13 @@ class JointResults(dict[str, Results]):
 
 
 def check_dataset_name(name: str) -> str:
-    """It becomes a folder's name, on any system."""
+    """The name, if it can be a folder's on any system; else `ValueError`."""
     if not _NAME.fullmatch(name):
         raise ValueError(
             f"{name!r:.80} cannot name a folder; use at most 60 letters and digits, with spaces"
             " or . - + & ( ) between them"
         )
-    if name.casefold() in _TAKEN or _WINDOWS_DEVICE.fullmatch(name.casefold()):
+    if name.casefold() in _RESERVED or WINDOWS_DEVICE.fullmatch(name.casefold()):
         raise ValueError(f"{name!r} is reserved in the output folder; choose another name")
     return name
 
@@ -102,48 +101,15 @@ def write_joint_index(output: Output, manifest: JointManifest, runs: pd.DataFram
 
 
 def set_aside_single(output: Output) -> Path | None:
-    """Make way for a joint study, in a folder that holds a study of one data set."""
+    """Before a joint study runs, move away any study of one data set that the folder holds."""
     if not (own := output.written(MANIFEST_FILE) + output.written("runs/")):
         return None
     return output.put_aside(own + [name for part in _WHOLE_STUDY for name in output.written(part)])
 
 
 def set_aside_joint(output: Output) -> Path | None:
-    """Make way for the report of a single study. The data sets' own folders stay."""
+    """Move away a joint study's index and report, if any. Its data sets' own folders stay."""
     if not output.written(INDEX_FILE):
         return None
     parts = (INDEX_FILE, *_WHOLE_STUDY[1:])
     return output.put_aside([name for part in parts for name in output.written(part)])
-
-
-def compare_folders(
-    out: str | Path,
-    expected: str | Path,
-    tolerance: float = DEFAULT_TOLERANCE,
-    subset: bool = False,
-) -> Comparison:
-    """`compare_outputs`, data set by data set where the folders are joint."""
-    out, expected = Path(out), Path(expected)
-    if not (joint := [path for path in (out, expected) if is_joint(path)]):
-        return compare_outputs(out, expected, tolerance, subset)
-    found, wanted = (read_index(path, verify=False).datasets for path in (joint[0], joint[-1]))
-    if len(joint) == 1:
-        raise InputError(
-            f"{joint[0]} holds several data sets and the other folder does not; name one of"
-            f" them, such as {joint[0] / found[0]}"
-        )
-    whole = Comparison(tolerance)
-    whole.problems += [
-        f"{name}: not among the expected data sets" for name in found if name not in wanted
-    ]
-    for name in wanted:
-        if name in found:
-            part = compare_outputs(out / name, expected / name, tolerance, subset)
-            whole.fits += part.fits
-            whole.scores += part.scores
-            whole.largest_difference = max(whole.largest_difference, part.largest_difference)
-            whole.time_limited += [f"{name}/{run}" for run in part.time_limited]
-            whole.problems += [f"{name}: {problem}" for problem in part.problems]
-        elif not subset:
-            whole.problems.append(f"{name}: expected, but missing")
-    return whole

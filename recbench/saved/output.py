@@ -1,4 +1,4 @@
-"""An output folder: one writer at a time, whole changes, and no harm to anyone else's files."""
+"""Writes to an output folder, all or nothing, and never over a file that is the user's."""
 
 import errno
 import itertools
@@ -93,8 +93,12 @@ class Output:
     def read(self, relative: str) -> bytes | None:
         """The file, if it is as recbench wrote it."""
         name = _checked(relative)
-        owned = self._owned(name)
-        return (self.path / name).read_bytes() if owned and self._held(name) == owned else None
+        recorded = self._recorded(name)
+        return (
+            (self.path / name).read_bytes()
+            if recorded and self._on_disk(name) == recorded
+            else None
+        )
 
     def log_trial(self, line: bytes) -> None:
         """Append to `TRIAL_LOG`. Its lines can all be made again, so they are not synced."""
@@ -109,7 +113,7 @@ class Output:
         """Write, unless the user has put or changed something there. True if it was written."""
         with self._writing():
             name = _checked(relative)
-            if self._obstacle(name) or self._held(name) not in (None, self._owned(name)):
+            if self._obstacle(name) or self._on_disk(name) not in (None, self._recorded(name)):
                 return False
         self.write(name, data)
         return True
@@ -124,7 +128,7 @@ class Output:
             for name in map(_checked, relatives):
                 if obstacle := self._obstacle(name):
                     raise _in_the_way(obstacle)
-                if not self._owned(name) and (self.path / name).exists():
+                if not self._recorded(name) and (self.path / name).exists():
                     raise _in_the_way(self.path / name)
 
     @contextmanager
@@ -181,17 +185,17 @@ class Output:
                 (self._staging / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(data, Streamed):
                 data.path.rename(self._staging / name)
-                change[name] = self._owned(name), data.checksum
+                change[name] = self._recorded(name), data.checksum
             elif data is not None:
                 write_through(self._staging / name, data, "xb")
-                change[name] = self._owned(name), checksum(data)
-            elif self._owned(name):
-                change[name] = self._owned(name), None
+                change[name] = self._recorded(name), checksum(data)
+            elif self._recorded(name):
+                change[name] = self._recorded(name), None
         if not change:
             return
         self._staging.mkdir(exist_ok=True)
         for name, (old, new) in change.items():
-            if self._held(name) not in (None, old, new):
+            if self._on_disk(name) not in (None, old, new):
                 self._move_aside(name)
         self._journal.append(change)
         for name, (_, new) in change.items():
@@ -210,11 +214,12 @@ class Output:
                     (self.path / folder).rmdir()
 
     def _recover(self) -> None:
+        """Finish a change that was entered and cut short, and forget files that are gone."""
         journal = self._journal = Journal(self.path / _JOURNAL)
         for name, (old, new) in journal.last.items() if self._staging.exists() else ():
             if new != file_checksum(self._staging / _checked(name)):
                 continue  # already in place
-            if not self._obstacle(name) and self._held(name) in (None, old, new):
+            if not self._obstacle(name) and self._on_disk(name) in (None, old, new):
                 self._put_in_place(name, new)
             elif old is None:  # someone else's file has taken the place since
                 journal.checksums.pop(name, None)
@@ -243,10 +248,12 @@ class Output:
                 break
         return place
 
-    def _owned(self, name: str) -> str | None:
+    def _recorded(self, name: str) -> str | None:
+        """The checksum of what recbench wrote there."""
         return self._journal.checksums.get(name)
 
-    def _held(self, name: str) -> str | None:
+    def _on_disk(self, name: str) -> str | None:
+        """The checksum of what is there now."""
         return None if self._obstacle(name) else file_checksum(self.path / name)
 
     def _obstacle(self, name: str) -> Path | None:

@@ -17,7 +17,7 @@ class TrialLog:
         self._output = output
 
     def get(self, key: str) -> dict[str, Any] | None:
-        """Among the trials of earlier runs."""
+        """The trial that an earlier run made under this key, if any."""
         return self._earlier.get(key)
 
     def add(self, key: str, trial: dict[str, Any]) -> None:

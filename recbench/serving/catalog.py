@@ -23,7 +23,7 @@ _MOST_NAMES_TO_SUGGEST_FROM = 200_000
 
 @dataclass(eq=False)
 class Catalog:
-    """Turns what people type into numbers, and numbers into what they read."""
+    """Maps ids and names to row numbers, and back."""
 
     kind: str  # "user", "item" or "tag"
     ids: np.ndarray  # as text
@@ -60,7 +60,7 @@ class Catalog:
         return np.fromiter(map(self._by_id.__getitem__, wanted), np.int32, len(wanted))
 
     def matches(self, text: str) -> list[int]:
-        """Those with this id, else this name, else this name in other letter case.
+        """The numbers of those with this id, or else this name, or else it in any letter case.
 
         For tags the name goes first: people know them by name, and a tag may be named "1994".
         """

@@ -65,18 +65,11 @@ class _WithHeldOutUsers(Predictor):
 
 def new_user(predictor: Predictor, friends: np.ndarray) -> Predictor:
     """A predictor whose only user, number 0, is the mean of the friends."""
-    if not isinstance(predictor, FactorPredictor):
-        return _MeanOfUsers(predictor, friends)
-    if predictor.known_users is not None:
+    if isinstance(predictor, FactorPredictor) and predictor.known_users is not None:
         friends = friends[predictor.known_users[friends]]
     if len(friends) == 0:
         raise InputError("none of these friends has a training rating; name one who has")
-    return replace(
-        predictor,
-        user_offset=predictor.user_offset[friends].mean(keepdims=True),
-        user_factors=predictor.user_factors[friends].mean(axis=0, keepdims=True),
-        known_users=None,
-    )
+    return _MeanOfUsers(predictor, friends)
 
 
 def new_item(predictor: Predictor, similarities: np.ndarray) -> Predictor:
@@ -89,16 +82,13 @@ def new_item(predictor: Predictor, similarities: np.ndarray) -> Predictor:
     weights = similarities[neighbors] / similarities.sum()
     if not isinstance(predictor, FactorPredictor):
         return _MeanOfItems(predictor, neighbors, weights)
+    # The mean of the factors gives the same scores at far less cost, and `similar` ranks by it.
     return replace(
         predictor,
         item_offset=np.array([weights @ predictor.item_offset[neighbors]]),
         item_factors=(weights @ predictor.item_factors[neighbors])[None],
         known_items=None,
     )
-
-
-# A mean of factors and offsets gives the mean of the neighbours' scores. These two classes take
-# that mean directly, for a predictor that has no factors to average.
 
 
 @dataclass(eq=False)

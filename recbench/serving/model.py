@@ -40,18 +40,33 @@ if TYPE_CHECKING:
 _UNDO = {"log": np.exp, "log1p": np.expm1}
 
 
-class _Asker(NamedTuple):
-    """The known or new user whom a list is for."""
+class _UserScores(NamedTuple):
+    """What one known or new user's list is made from."""
 
     scores: np.ndarray  # of all items
-    row: int
+    row: int  # the user's number, which seeds the order of ties; 0 for a new user
     seen: np.ndarray  # the items that the list leaves out
-    own: np.ndarray  # those whose tags are shown beside it
+    own: np.ndarray  # the items whose tags are shown beside the list
 
 
 @dataclass(eq=False, repr=False)
 class FittedModel:
-    """Recommends, predicts and finds similar items, by the data's own ids."""
+    """Recommends, predicts and finds similar items, by the data's own ids.
+
+    `recbench.fit` and `recbench.load_model` return one. An id may be given as a number or as text,
+    and an item or a tag also by its name. An unknown one raises `recbench.InputError`.
+
+    Attributes
+    ----------
+    name : str
+        The model's name, such as "ease".
+    params : dict
+        Its parameters, with the tuned and automatic ones filled in.
+    notes : list of str
+        Remarks on the fit.
+    trials : pandas.DataFrame or None
+        The trials of the search, if `recbench.fit` tuned it.
+    """
 
     name: str
     predictor: Predictor
@@ -69,9 +84,9 @@ class FittedModel:
     positives: InitVar[sparse.csr_array | None] = None
 
     # These are not saved with the fields above.
-    params: dict[str, Any] = field(default_factory=dict, init=False)  # tuned ones included
+    params: dict[str, Any] = field(default_factory=dict, init=False)
     notes: list[str] = field(default_factory=list, init=False)
-    trials: "pd.DataFrame | None" = field(default=None, init=False)  # of `recbench.fit`'s tuning
+    trials: "pd.DataFrame | None" = field(default=None, init=False)
     recipe: Recipe | None = field(default=None, init=False)  # for a predictor too large to save
     plan: "MemoryPlan | None" = field(default=None, init=False)  # of a fit in this process
 
@@ -128,7 +143,13 @@ class FittedModel:
         return f"<{self.name}({params}), fitted on {sizes}>"
 
     def save(self, path: str | Path) -> None:
-        """Write one file for `recbench.load_model`. It may replace a model, but no other file."""
+        """Write the model as one file, for `recbench.load_model`.
+
+        Parameters
+        ----------
+        path
+            It may be an earlier saved model, which is replaced, but no other file.
+        """
         from recbench.serving.storage import write_model
 
         write_model(self, Path(path).expanduser())
@@ -142,26 +163,47 @@ class FittedModel:
         history: Ids | None = None,
         candidates: Ids | None = None,
     ) -> Recommendations:
-        """The best `k` items that the user has no training rating for, or all if fewer.
+        """List the best items that one user does not have yet.
 
-        For someone whom the model has not seen, give a `history` of items or `friends`. With
-        `candidates`, no other items are listed.
+        Parameters
+        ----------
+        user
+            A user of the data. For someone new, give `friends` or `history` in its place.
+        k
+            The length of the list. It is shorter if fewer items remain.
+        friends
+            Users of the data, whose scores are averaged.
+        history
+            The items that a new user has. They are left out of the list.
+        candidates
+            If given, no other items are listed.
+
+        Returns
+        -------
+        Recommendations
+            Its `items` is a DataFrame of item, name and score, with the best first.
         """
         _check_k(k)
-        allowed, asker = self._is_candidate(candidates), self._asker(user, friends, history)
-        allowed[asker.seen] = False
-        items = best_items(asker.scores, allowed, k, self.seed, asker.row)
+        allowed, scored = self._is_candidate(candidates), self._user_scores(user, friends, history)
+        allowed[scored.seen] = False
+        items = best_items(scored.scores, allowed, k, self.seed, scored.row)
         return Recommendations(
-            None if user is None else self.users.given_ids.item(asker.row),
-            item_columns(self.items, items, asker.scores[items]),
+            None if user is None else self.users.given_ids.item(scored.row),
+            item_columns(self.items, items, scored.scores[items]),
             tag_columns(self.items, items),
-            tag_columns(self.items, asker.own),
+            tag_columns(self.items, scored.own),
         )
 
     def recommend_all(
         self, k: int = 20, *, candidates: Ids | None = None
     ) -> "Iterator[pd.DataFrame]":
-        """Every user's list, a block of users at a time: user, rank, item, name, score."""
+        """List the best items for every user. `k` and `candidates` are as in `recommend`.
+
+        Returns
+        -------
+        iterator of pandas.DataFrame
+            One for each block of users, with the columns user, rank, item, name and score.
+        """
         from recbench.serving.all_lists import all_lists
 
         _check_k(k)
@@ -183,16 +225,25 @@ class FittedModel:
         history: Ids | None = None,
         candidates: Ids | None = None,
     ) -> "pd.Series":
-        """The scores that `recommend` ranks by, indexed by item; the user's own items too.
+        """Give the scores by which `recommend` ranks, for the same parameters.
 
-        They cover every item, or the `candidates` in their order.
+        Returns
+        -------
+        pandas.Series
+            By item: all items, or the `candidates` in their order. The user's own are among them.
         """
-        items, asker = self.items.chosen(candidates), self._asker(user, friends, history)
-        frame = as_frame(item_columns(self.items, items, asker.scores[items]))
+        items, scored = self.items.chosen(candidates), self._user_scores(user, friends, history)
+        frame = as_frame(item_columns(self.items, items, scored.scores[items]))
         return frame.set_index("item")["score"]
 
     def score_pairs(self, pairs: "Pairs") -> "pd.DataFrame":
-        """user, item and the score that `recommend` ranks by, for pairs given as to `predict`."""
+        """Give the score by which `recommend` ranks, for pairs that are given as to `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns user, item and score, in the order of `pairs`.
+        """
         ids, users, items = self._pairs(pairs)
         scores = _predict(self._with_held_out, users, items).astype(np.float64)
         if (is_cold := self.cold_start.is_cold[users]).any():  # the rule needs their whole rows
@@ -200,21 +251,56 @@ class FittedModel:
         return as_frame(ids | {"score": scores})
 
     def predict(self, pairs: "Pairs") -> "pd.DataFrame":
-        """user, item and prediction for (user id, item id) pairs, or a frame with those columns.
+        """Predict ratings, clipped as they were in scoring.
 
-        Where the values were transformed, `raw_prediction` is in the ratings file's units.
+        Parameters
+        ----------
+        pairs
+            (user id, item id) tuples, or a pandas, Polars or Arrow table with those two columns.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns user, item and prediction, in the order of `pairs`. Where the values were
+            transformed, raw_prediction is in the units of the ratings file.
         """
         return self._predictions(self.predictor, *self._pairs(pairs))
 
     def predict_new_user(self, friends: Ids, items: Ids | None = None) -> "pd.DataFrame":
-        """item and prediction for someone known by friends alone; for all items by default."""
+        """Predict the ratings of someone new, as the mean over their friends.
+
+        Parameters
+        ----------
+        friends
+            Users of the data.
+        items
+            The items to predict; by default, all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `predict`, without the column user.
+        """
         predictor = new_user(self.predictor, self.users.find_all(friends))
         numbers = self.items.chosen(items)
         ids = {"item": self.items.given_ids[numbers]}
         return self._predictions(predictor, ids, np.zeros_like(numbers), numbers)
 
     def predict_new_item(self, tags: Ids, users: Ids | None = None) -> "pd.DataFrame":
-        """user and prediction for an item known by tags alone; for all users by default."""
+        """Predict the ratings of a new item, as a weighted mean over the items with like tags.
+
+        Parameters
+        ----------
+        tags
+            The new item's tags.
+        users
+            The users to predict for; by default, all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `predict`, without the column item.
+        """
         predictor = new_item(self.predictor, self._search.tag_similarities(self._tags(tags)))
         numbers = self.users.chosen(users)
         ids = {"user": self.users.given_ids[numbers]}
@@ -228,9 +314,23 @@ class FittedModel:
         *,
         tags: Ids | None = None,
     ) -> Neighbors:
-        """The `k` items nearest to one given by id or name, or to a new one given by `tags`.
+        """List the items that are nearest to one.
 
-        An item with no tags or links is ranked by factors, where the model has them.
+        Parameters
+        ----------
+        item
+            An item of the data. For a new one, give its `tags` in its place.
+        k
+            The length of the list.
+        by
+            "similarity" takes the weights that an item-item model has learnt, or else the item
+            similarity. "factors" takes the cosine of the item factors, as does an item with no
+            tags or links.
+
+        Returns
+        -------
+        Neighbors
+            Its `items` is a DataFrame of item, name, score, shared_tags and other_tags.
         """
         _check_k(k)
         if tags is not None and item is None:
@@ -255,7 +355,9 @@ class FittedModel:
         ratings = np.bincount(self.seen.indices, minlength=len(self.items))
         return ItemSearch(self.name, self.predictor, self.items, self.item_rule, ratings)
 
-    def _asker(self, user: Id | None, friends: Ids | None, history: Ids | None) -> _Asker:
+    def _user_scores(
+        self, user: Id | None, friends: Ids | None, history: Ids | None
+    ) -> _UserScores:
         if sum(given is not None for given in (user, friends, history)) != 1:
             raise InputError("give either a user, or a new user's history or friends")
         predictor, row = self.predictor.for_ranking(), 0
@@ -281,7 +383,7 @@ class FittedModel:
             is_cold = np.array([not popularity[own].any()])
             predictor = ColdStart(is_cold, popularity, is_known=False).applied_to(folded)
         scores = np.asarray(predictor.score_users(np.array([row], np.int32)))[0]
-        return _Asker(scores, row, seen, own)
+        return _UserScores(scores, row, seen, own)
 
     def _is_candidate(self, candidates: Ids | None) -> np.ndarray:
         is_candidate = np.full(len(self.items), candidates is None)

@@ -9,7 +9,7 @@ from recbench.neighbors.top_k import tie_keys, tie_ranks
 def best_items(scores: np.ndarray, allowed: np.ndarray, k: int, seed: int, user: int) -> np.ndarray:
     """One user's list, in the order of `evaluation.ranking.top_k`.
 
-    Loading that function's kernels takes a thousand times as long as this.
+    Loading that function's kernels would take a thousand times as long as this.
     """
     items = np.flatnonzero(allowed & (scores != -np.inf))
     if not np.isfinite(scores[items]).all():

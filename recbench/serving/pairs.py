@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from recbench.common.errors import InputError
+from recbench.data.file_spec import as_frame
 from recbench.serving.catalog import Catalog, is_several
 
 
 def pair_numbers(pairs: Any, users: Catalog, items: Catalog) -> tuple[np.ndarray, np.ndarray]:
-    """`pairs` holds (user id, item id) tuples, or is a DataFrame with those columns."""
-    if isinstance(pairs, pd.DataFrame):
+    """`pairs` holds (user id, item id) tuples, or is a table with those columns."""
+    if isinstance(pairs := as_frame(pairs), pd.DataFrame):
         if [list(pairs.columns).count(name) for name in ("user", "item")] != [1, 1]:
             raise InputError("the pairs need the columns 'user' and 'item', once each")
         return _numbers(pairs["user"], users), _numbers(pairs["item"], items)

@@ -82,6 +82,7 @@ def tables():
     return FitTables(
         predictions=pd.DataFrame({"user": ["007", "NA"], "item": ["=x", "1"], "value": [0.1, 2]}),
         users=pd.DataFrame({"user": ["007", "NA"], "rmse:sum": [0.5, 0.25], "rmse:count": [1, 1]}),
+        items=pd.DataFrame({"item": ["=x"], "rmse:sum": [0.75], "rmse:count": [2]}),
         lists=pd.DataFrame({"user": ["007", "007"], "rank": [1, 2], "item": ["=x", "NA"]}),
         trace=pd.DataFrame({"step": [0, 1], "objective": [0.1 + 0.2, 1e-300], "test": [np.nan, 1]}),
         groups=pd.DataFrame({"by": ["user"], "group": [1], "metric": ["rmse"], "value": [0.5]}),

@@ -120,6 +120,7 @@ def test_a_models_own_file_gives_raw_scores(model, tmp_path):
 
 
 @pytest.mark.parametrize("question", [["recommend", "--user", "1"], ["similar", "--item", "1"]])
+@pytest.mark.slow
 def test_one_list_of_a_factor_model_loads_no_slow_library(run_dir, question):
     code = (
         "import sys, scipy.sparse\n"  # whose older versions import scipy.linalg themselves

@@ -57,6 +57,7 @@ def visible_files(out):
     return {str(path.relative_to(out)): path.read_bytes() for path in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
 def test_a_refit_stopped_at_any_point_leaves_one_whole_fit(tmp_path, run_dir, make_record, sent):
     (run_dir / "notes.txt").write_text("mine")

@@ -110,6 +110,7 @@ def test_damage_is_noticed_and_rebuilt(run_dir, make_record, tables, model, name
 
 
 @pytest.mark.parametrize("name", [f"runs/{RUN}/fit.json", "manifest.json"])
+@pytest.mark.slow
 def test_a_flip_in_any_byte_of_a_record_is_noticed(run_dir, name):
     out = run_dir.parent.parent
     data = (out / name).read_bytes()

@@ -12,7 +12,7 @@ import pytest
 
 import recbench
 from recbench import load_model, load_results, registry
-from recbench.saved.joint import compare_folders
+from recbench.saved.check import compare_outputs
 
 SAVED = Path(__file__).parent / "format-2"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())
@@ -69,7 +69,7 @@ def test_every_kind_of_study_opens_with_its_scores(study):
     found, written = load_results(KINDS / study).frame(), pd.read_csv(KINDS / study / "runs.csv")
     assert found["run"].tolist() == written["run"].tolist()
     assert found["ndcg@3"].tolist() == pytest.approx(written["ndcg@3"].tolist(), nan_ok=True)
-    assert compare_folders(KINDS / study, KINDS / study).agrees
+    assert compare_outputs(KINDS / study, KINDS / study).agrees
 
 
 @pytest.mark.slow

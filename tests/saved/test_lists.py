@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,6 +50,7 @@ def test_raw_scores_are_unclipped_and_cover_seen_items(model, predictor):
     assert list(chosen.items()) == [("NA", expected[7]), ("1", expected[0])]
     pairs = model.score_pairs([("1", item) for item in model.items.ids])
     np.testing.assert_allclose(pairs["score"], expected)
+    assert model.score_pairs(pa.Table.from_pandas(pairs)).equals(pairs)
 
 
 @pytest.mark.parametrize(

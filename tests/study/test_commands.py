@@ -22,6 +22,7 @@ def test_help_does_not_import_the_numeric_stack():
         (["report", "cache"], "manifest.json"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line_and_status_2(folder, command, arguments, message):
     refused = command(*arguments)
     assert refused.returncode == 2
@@ -29,6 +30,7 @@ def test_bad_input_gets_one_line_and_status_2(folder, command, arguments, messag
     assert not (folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_run_prints_its_table_and_report_rebuilds_it(folder, study, command):
     label = "[bold]=../日本_%"
     done = command("run", study(f'[[runs]]\nmodel = "ssvd"\nlabel = "{label}"'))
@@ -44,6 +46,7 @@ def test_a_run_prints_its_table_and_report_rebuilds_it(folder, study, command):
     assert not [path for path in (folder / "cache").rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_list_shows_names_and_parameters(command):
     listed = command("list").stdout
     assert all(name in listed for name in ("ssvd-residual", "vectorized", "cold-item", "toy"))

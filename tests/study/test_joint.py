@@ -7,7 +7,7 @@ import pytest
 
 import recbench
 from recbench.common.errors import InputError
-from recbench.saved.joint import compare_folders
+from recbench.saved.check import compare_outputs
 from recbench.study.file.source import open_study
 from recbench.study.listener import Listener
 from recbench.study.planning.protocol import check_report
@@ -96,13 +96,13 @@ def test_only_and_a_new_report_refit_nothing_else(folder, no_report):
 def test_check_compares_each_data_set(folder, no_report):
     recbench.run(joint(), out="a")
     recbench.run(joint({"params": {"knn": {"neighbors": 1}}}), out="b")
-    same = compare_folders("a", "a")
+    same = compare_outputs("a", "a")
     assert (same.agrees, same.fits) == (True, 4)
-    problems = compare_folders("a", "b").problems
+    problems = compare_outputs("a", "b").problems
     assert problems
     assert all(problem.startswith("b: knn") for problem in problems)
     with pytest.raises(InputError, match="holds several data sets"):
-        compare_folders("a", "b/b")
+        compare_outputs("a", "b/b")
 
 
 def test_a_folder_changes_between_single_and_joint_without_loss(folder, no_report):

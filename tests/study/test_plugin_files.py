@@ -100,7 +100,9 @@ def would_refit(path):
     return len(recbench.run(path, out="out", dry_run=True)) > 0
 
 
-@pytest.mark.parametrize("way", IMPORTS)
+@pytest.mark.parametrize(
+    "way", [pytest.param(way, marks=[pytest.mark.slow] * (way != "lazy")) for way in IMPORTS]
+)
 def test_an_edit_to_a_file_that_it_uses_refits_and_no_other_does(path, way):
     write("code", {"mine.py": model_file(*IMPORTS[way])})
     assert level_of(path) == 3

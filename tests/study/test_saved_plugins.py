@@ -49,6 +49,7 @@ def block(rows, columns, by_item, offset):
 @recbench.registry.models.register("mine")
 class Mine(recbench.Model):
     offset: float = 0
+    seeded = False
     predicts_ratings = False
     def fit(self, train, context):
         X, n = train.matrix(), train.shape[1]
@@ -67,6 +68,7 @@ def assert_serves_the_scored_lists(model, run="mine-seed0"):
     assert served["item_x"].tolist() == served["item_y"].tolist()
 
 
+@pytest.mark.slow
 def test_a_short_plugin_is_tuned_ranked_and_served_without_its_file(folder, study, plugin, command):
     plugin(COOCCURRENCE)
     runs = recbench.run(study(RUN + "tune = { power = [0.5, 2] }", top=TOP), out="out")
@@ -81,6 +83,7 @@ def test_a_short_plugin_is_tuned_ranked_and_served_without_its_file(folder, stud
     assert model.similar(model.items.ids[model.seen.indices[0]]).by == "weights"
 
 
+@pytest.mark.slow
 def test_a_plugins_own_predictor_runs_only_when_the_user_names_it(folder, study, plugin, command):
     plugin(OWN_PREDICTOR)
     recbench.run(study(RUN, top=TOP), out="out")
@@ -111,13 +114,13 @@ def test_a_block_matrix_is_saved_and_needs_no_cache(folder, study, plugin, offse
 
 
 @pytest.mark.parametrize("model", ["mine", "ease", "mf-bpr"])
-def test_a_model_past_the_size_limit_is_refitted_when_opened(study, plugin, monkeypatch, model):
+def test_only_a_closed_form_past_the_size_limit_is_refitted(study, plugin, monkeypatch, model):
     monkeypatch.setattr("recbench.serving.recipe.MOST_SAVED_BYTES", 100)
     plugin(OWN_STORE)
     runs = "[stop]\nmax_steps = 7\n" + RUN.replace("mine", model)
     recbench.run(study(runs, top=TOP), out="out")
     (fit,) = recbench.load_results("out").fits
-    assert fit.model_saved == "recipe"
+    assert fit.model_saved == ("arrays" if model == "mf-bpr" else "recipe")  # it learns its weights
     assert_serves_the_scored_lists(recbench.load_model(f"out/runs/{fit.run}", cache="new"), fit.run)
     if model == "mine":
         registry.models.unregister("mine")
