@@ -2,6 +2,8 @@
 
 python bootstrap.py demo [options of `recbench run`]
 python bootstrap.py test [options of pytest]
+
+The slow tests are left out. `python bootstrap.py test -m slow` runs them.
 """
 
 import hashlib
@@ -15,7 +17,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "demo": (".", ["recbench", "run", "demo"]),
-    "test": (".[test]", ["pytest", "-n", "2"]),
+    "test": (".[test]", ["pytest", "-n", "2", "-m", "not slow"]),
 }
 
 
