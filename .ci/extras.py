@@ -5,6 +5,7 @@ has the mock S3 server.
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def cluster(python):
 
 
 def s3(python):
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # the server logs every request
     with local_s3() as server:
         server.mkdir("bucket")
         run(python, ["ssvd"], "--cache", "s3://bucket/cache")

@@ -1,10 +1,11 @@
 """Finds the files of a user's own code that a module imports, and hashes them."""
 
+import re
 import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
@@ -151,7 +152,16 @@ def _own_folder(name: str) -> Path | None:
 
 def _is_installed(path: Path) -> bool:
     libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return any(map(path.is_relative_to, libraries))
+    if any(map(path.is_relative_to, libraries)):
+        return True
+    return any(part.name in _installed_in(part.parent) for part in (path, *path.parents))
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """What pip has put in a folder, as with `--target`. The user's own code may lie beside it."""
+    records = (path.read_text("utf-8") for path in folder.glob("*.dist-info/RECORD"))
+    return {name for record in records for name in re.findall(r"^[^/,\n]+", record, re.MULTILINE)}
 
 
 def _spec(top: str) -> ModuleSpec | None:

@@ -141,10 +141,13 @@ def test_libraries_keep_their_names(study):
 
 
 def test_own_code_elsewhere_on_the_path_refits_too(path, monkeypatch):
-    write("lab", {"lab_tools.py": "import lab_levels", "lab_levels.py": "LEVEL = 3"})
+    write("lab", {"lab_tools.py": "import lab_levels, library", "lab_levels.py": "LEVEL = 3"})
+    write("lab", {"library/__init__.py": "", "library-1.dist-info/RECORD": "library/__init__.py,,"})
     monkeypatch.syspath_prepend(Path("lab").absolute())
     write("code", {"mine.py": model_file("import lab_tools", "pass", "lab_tools.lab_levels.LEVEL")})
-    assert level_of(path) == 3 and not would_refit(path)
+    assert level_of(path) == 3
+    write("lab", {"library/__init__.py": "installed = 'and so not followed'"})
+    assert not would_refit(path)
     write("lab", {"lab_levels.py": "LEVEL = 40"})
     assert would_refit(path)
 
