@@ -54,8 +54,9 @@ class BlockCodec(
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        settings = data["configuration"].items()
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in settings})
+        given = data["configuration"].items()
+        settings: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given}
+        return cls(**settings)
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, "configuration": asdict(self)}

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from recbench.blocks.chunks import Chunks
+from recbench.blocks.layout import Position
 from recbench.blocks.shared import Shared
 
 if TYPE_CHECKING:
@@ -56,10 +57,10 @@ def _multiply_columns(
         if not piece.shape[1]:
             continue
         for n, (column, picked) in enumerate(zip(columns.tolist(), picks, strict=True)):
-            position = (column, row) if transposed else (row, column)
+            position: Position = (column, row) if transposed else (row, column)
             if right.layout.fill == 0 and right.is_constant(*position):
                 continue
-            block = right.block(*position, buffer)
+            block = right.block(*position, into=buffer)
             block = block.T if transposed else block
             block = block if used is None else block[used]
             part = piece @ (block if picked.all() else block[:, np.flatnonzero(picked)])
