@@ -17,7 +17,7 @@ from scipy import sparse
 from recbench.blocks import locks
 from recbench.blocks.arrays import block_array
 from recbench.blocks.cache import Cache
-from recbench.blocks.chunks import Block, Chunks
+from recbench.blocks.chunks import Block, BlockMemory, Chunks, ResidentBlocks
 from recbench.blocks.encoding import BlockRecord
 from recbench.blocks.engine import Engine
 from recbench.blocks.folder import Folder
@@ -25,7 +25,6 @@ from recbench.blocks.keys import store_key
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
-from recbench.blocks.resident import BlockMemory, ResidentBlocks
 from recbench.blocks.shared import Shared
 from recbench.blocks.writer import StoreWriter
 from recbench.common.hashing import digest
@@ -204,9 +203,8 @@ class Workspace:
             if store is None or folder.url not in self._checked:
                 intact = self._intact(chunks, store.blocks if store else chunks.positions_on_disk())
                 if store is None or len(intact) < len(store.blocks):
-                    store = self._build(
-                        role, StoreWriter(chunks, self.engine, intact), build, found
-                    )
+                    writer = StoreWriter(chunks, self.engine, intact)
+                    store = self._build(role, writer, build, found)
         if found is not None or store.built_on is None:
             # The fit is charged the time of the build, and not the time that it waited for it.
             spared = max(store.build_seconds - (perf_counter() - started), 0.0) - (started - asked)

@@ -50,7 +50,7 @@ class StoreWriter:
         wanted = {}
         for position, key in keys.items():
             task, earlier = graph[array.name, *position], [keys[p] for p in waits_for(position)]
-            if position in self.finished or isinstance(task, np.ndarray):
+            if position in self.finished or _is_empty(task, self.chunks.layout.fill):
                 graph[key] = (len, earlier)  # it only passes the wait on, and is usually culled
             else:
                 # One task computes and writes, so no block waits in memory or changes workers.
@@ -79,6 +79,12 @@ class StoreWriter:
         )
         matrix.save(files["zarr.json"].to_bytes())
         return matrix
+
+
+def _is_empty(task: Any, fill: float) -> bool:
+    """Whether a graph's value is the fill value, broadcast to a block's shape."""
+    is_constant = isinstance(task, np.ndarray) and not any(task.strides)
+    return is_constant and np.array_equal(task[0, 0], fill, equal_nan=True)
 
 
 def _write(chunks: Chunks, position: Position, block: Block | None, *earlier: Any) -> BlockRecord:

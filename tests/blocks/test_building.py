@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+import dask.array
 import numpy as np
 import pytest
 import zarr
@@ -128,6 +129,9 @@ def test_any_dask_array_in_the_stores_blocks_can_be_stored():
         array = 2 * store_of(MATRIX, (8, 8), space).to_dask().T + 1
         store = space.store("derived", None, LAYOUT, lambda writer: writer.store(array))
         assert (whole(store) == 2 * MATRIX.T + 1).all()
+        held = dask.array.from_array(MATRIX, (8, 8))  # its graph holds the blocks themselves
+        store = space.store("held", None, LAYOUT, lambda writer: writer.store(held))
+        assert (whole(store) == MATRIX).all()
 
 
 @pytest.mark.parametrize("workers", [1, 3])

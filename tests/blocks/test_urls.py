@@ -39,6 +39,7 @@ def build(url, matrix=MATRIX):
         return store_of(matrix, (4, 4), space), space.usage.reused
 
 
+@pytest.mark.slow
 def test_a_mistyped_bucket_is_named_and_not_created(s3):
     url = "s3://no-such-bucket/cache"
     cache = Cache(url)
@@ -55,6 +56,7 @@ def test_a_mistyped_bucket_is_named_and_not_created(s3):
     assert not s3.exists("no-such-bucket")
 
 
+@pytest.mark.slow
 def test_what_another_process_writes_and_deletes_is_seen(s3, bucket):
     cache = Cache(f"s3://{bucket}/cache")
     store, _ = build(cache.root.url)
@@ -68,6 +70,7 @@ def test_what_another_process_writes_and_deletes_is_seen(s3, bucket):
     assert reused and (whole(again) == MATRIX).all()
 
 
+@pytest.mark.slow
 def test_a_refusal_to_read_is_not_taken_for_an_empty_cache(s3, bucket):
     url = f"s3://{bucket}/cache"
     build(url)
@@ -86,6 +89,7 @@ def test_a_refusal_to_read_is_not_taken_for_an_empty_cache(s3, bucket):
         build(url)
 
 
+@pytest.mark.slow
 def test_missing_credentials_stop_the_run_with_a_message(s3, bucket, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
@@ -127,6 +131,7 @@ def vault(monkeypatch):
     return f"vault://me:hush@{uuid4().hex}"
 
 
+@pytest.mark.slow
 def test_another_url_may_hold_a_password_which_nothing_shows(vault, tmp_path, monkeypatch):
     store, _ = build(vault)
     assert "hush" not in repr(store.chunks) + store.chunks.folder.url

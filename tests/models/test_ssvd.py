@@ -32,6 +32,7 @@ def test_it_says_what_auto_became(train):
     assert ssvd.SSVD(user_similarity="identity", user_neighbors=3).resolved(train) == items
 
 
+@pytest.mark.slow
 def test_large_data_gets_lists_of_neighbours_and_the_fit_records_them(monkeypatch, tmp_path):
     monkeypatch.setattr(neighbor_counts, "_MOST_CELLS", 100)
     monkeypatch.setattr("recbench.api._write_report", lambda output: None)
