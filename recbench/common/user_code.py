@@ -125,6 +125,8 @@ def _file_of(folder: Path, name: str) -> str | None:
     top, stem = name.partition(".")[0], name.replace(".", "/")
     if not may_be_own(top) or (name != top and not _file_of(folder, name.rpartition(".")[0])):
         return None
+    if not _installed_in(folder).isdisjoint([top, f"{top}.py"]):
+        return None
     for suffix in _SUFFIXES:
         if (folder / f"{stem}{suffix}").is_file():
             return stem + suffix
