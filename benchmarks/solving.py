@@ -14,6 +14,7 @@ class Solution(Trained):
     factors: tuple[np.ndarray, ...] = ()
     objective: float = np.nan
     train_mse: float = np.nan
+    test_rmse: float = np.nan
 
 
 def solve(problem, solver, stop, *, rank, seed, start_scale=None, test_error=None):

@@ -104,8 +104,6 @@ def run_steps(
     def add_to_trace() -> None:
         step = history.steps + partial_pass
         history.trace.append({"step": step, "seconds": history.seconds, **steps.measures})
-        if test_error:
-            history.trace[-1]["test_rmse"] = nan
 
     def add_test_error() -> None:
         if test_error:

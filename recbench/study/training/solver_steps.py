@@ -47,7 +47,7 @@ class SolverSteps:
     @property
     def measures(self) -> dict[str, float]:
         mse = nan if self._problem.is_sampled else self._loss / self._problem.n_cells
-        return {"objective": self._objective, "train_mse": mse}
+        return {"objective": self._objective, "train_mse": mse, "test_rmse": nan}
 
     @_quietly
     def take(self) -> float | None:
