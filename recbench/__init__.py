@@ -6,7 +6,7 @@ The public names load on first use, so that the command line starts without the 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "api": ("describe", "export_splits", "load_results", "matrices", "run", "write_report"),
