@@ -33,7 +33,7 @@ class Diversity(RankingMetric):
 def _cosine_sums(
     lists: np.ndarray, starts: np.ndarray, users: np.ndarray, n_users: int
 ) -> np.ndarray:
-    """Over each list's pairs. An item meets the sum of those before it, so no pair is visited."""
+    """The sum of cosines over each list's pairs: each item times the sum of those before it."""
     sums, before = np.zeros(len(lists)), np.zeros(n_users)
     for row in range(len(lists)):
         for item in lists[row]:

@@ -10,7 +10,7 @@ from recbench.predictors.predictor import Predictor
 
 
 def rated_rows(train: Training, rows: Rows) -> Rows:
-    """Those that count in errors."""
+    """The rows that hold a rating, and so count in errors."""
     return rows.where(train.is_rated(rows))
 
 

@@ -99,6 +99,6 @@ def is_relevant(train: Training, test: Rows, spec: EvaluateSpec, protocol: Proto
 def candidates_of(
     dataset: Dataset, spec: EvaluateSpec, seed: int, split: Split
 ) -> sparse.csr_array | None:
-    """Those among which a study ranks the split's test items; None for all unseen items."""
+    """The items among which a study ranks each user's test items; None for all unseen."""
     train = training_of(dataset, split)
     return Protocol.of_split(dataset, split, train, spec.on([split]), seed).candidates

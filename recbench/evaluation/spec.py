@@ -51,7 +51,7 @@ class EvaluateSpec(Parameters):
     ranking_reference: str | None = None
     """The same for ranking metrics; by default `reference`, or else the first `popularity`."""
 
-    # What the splits lay down; see `on`.
+    # Facts about the splits, which `on` fills in.
     _folds_in: bool = False
     _given_negatives: int = 0
 

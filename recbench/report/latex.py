@@ -91,7 +91,7 @@ def _narrow_parts(table: Table) -> list[Table]:
     room = max(widest - int(_width(names)), widest // 2)
     fewest = len(_packed(bundles, room))
     attempts = (_packed(bundles, narrower) for narrower in range(room % 10, room + 1, 10))
-    return table.in_parts(next(parts for parts in attempts if len(parts) == fewest))
+    return table.split_into(next(parts for parts in attempts if len(parts) == fewest))
 
 
 def _packed(bundles: Sequence[list[Column]], room: float) -> list[list[Column]]:

@@ -53,7 +53,7 @@ class ModelRow:
 
     @property
     def problem(self) -> str:
-        """Why there is no mean to show. One over the splits that went well would flatter."""
+        """Why it shows no mean. A mean of only the fits that went well would be too good."""
         return self._tally(fit.status for fit in self.fits if fit.status in UNSCORED)
 
     @property
@@ -71,7 +71,7 @@ class ModelRow:
         return next((kind for kind in ("sampled", "given") if kind in kinds), "full")
 
     def competes(self, column: str) -> bool:
-        """Whether it may be bold, be tested or be the reference. Samples are easier to rank."""
+        """Whether it may be bold, be tested or be the reference. Sampled lists may not."""
         return bool(self.fits) and not (is_ranking(column) and self.ranking == "sampled")
 
     def has_cells(self, columns: Iterable[str]) -> bool:

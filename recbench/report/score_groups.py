@@ -28,7 +28,7 @@ class Group:
 
 
 def score_groups(data: DatasetResults) -> dict[str, dict[str, list[Group]]]:
-    """The groups by "user" or "item", and by score column. One group alone says nothing."""
+    """The groups by "user" or "item", and by score column. A score with one group is left out."""
     found: dict[tuple[str, str], dict[int, _Found]] = {}
     for fit in data.results.fits:
         table = data.results.table(fit.run, "groups")
@@ -38,7 +38,7 @@ def score_groups(data: DatasetResults) -> dict[str, dict[str, list[Group]]]:
     shown = {}
     for by in ("user", "item"):
         asked_for, usual = (
-            [m for m in map(_whole, metrics) if (by, m) in found]
+            [m for m in map(_without_subset, metrics) if (by, m) in found]
             for metrics in (data.headline_metrics(), data.usual_metrics())
         )
         shown[by] = {
@@ -51,7 +51,7 @@ def score_groups(data: DatasetResults) -> dict[str, dict[str, list[Group]]]:
     return {by: metrics for by, metrics in shown.items() if metrics}
 
 
-def _whole(column: str) -> str:
+def _without_subset(column: str) -> str:
     return column.removesuffix(parse_name(column).subset)
 
 

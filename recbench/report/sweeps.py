@@ -21,6 +21,8 @@ Level = float | str  # a parameter's value, alike whether it was read from CSV o
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """A run's validation scores as one or two of its parameters vary."""
+
     label: str
     metric: str
     higher_is_better: bool
@@ -45,7 +47,10 @@ class _Trials:
     splits: list[dict[tuple[Level, ...], float]]
 
     def sweep(self, *names: str) -> Sweep | None:
-        """Over the splits that have all of the first one's points. None if these leave gaps."""
+        """The trials that vary only these parameters. None unless they fill a grid.
+
+        The grid is the first split's, and a split that lacks a point of it is left out.
+        """
         places = [list(self.centre).index(name) for name in names]
         fixed = [(n, v) for n, v in enumerate(self.centre.values()) if n not in places]
         found = [
@@ -71,7 +76,7 @@ class _Trials:
 def sweeps(results: Results) -> tuple[list[Sweep], list[Sweep]]:
     """A line for each run and parameter, and for each run the pair that moves its score most.
 
-    What a run's `sensitivity` asked for goes before what its grid happens to hold.
+    Values that a run's `sensitivity` names are preferred to those of its tuning grid.
     """
     by_label: dict[str, list[FitRecord]] = {}
     for fit in complete_fits(results):

@@ -73,18 +73,20 @@ class Table:
 
     def sections(self) -> list["Table"]:
         own = (column for column in self.shown if not column.repeated)
-        return self.in_parts([list(run) for _, run in groupby(own, lambda column: column.section)])
+        return self.split_into(
+            [list(run) for _, run in groupby(own, lambda column: column.section)]
+        )
 
-    def in_parts(self, parts: Sequence[Sequence[Column]]) -> list["Table"]:
+    def split_into(self, column_sets: Sequence[Sequence[Column]]) -> list["Table"]:
         """A table for each group of columns, without the rows that would be blank in it."""
-        if len(parts) < 2:
+        if len(column_sets) < 2:
             return [self]
         names = [column for column in self.shown if column.repeated]
         tables = []
-        for part in parts:
-            texts = zip(*([cell.text for cell in column.cells] for column in part), strict=True)
+        for own in column_sets:
+            texts = zip(*([cell.text for cell in column.cells] for column in own), strict=True)
             kept = [bool(set(row) - {"", "–"}) for row in texts]
-            columns = [replace(c, cells=list(compress(c.cells, kept))) for c in (*names, *part)]
+            columns = [replace(c, cells=list(compress(c.cells, kept))) for c in (*names, *own)]
             tables.append(replace(self, columns=columns, groups=list(compress(self.groups, kept))))
         return tables
 
@@ -149,7 +151,7 @@ def spread_cell(values: Sequence[float], decimals: int) -> Cell:
 
 
 def embolden(cells: Sequence[Cell], higher_is_better: bool | None) -> list[Cell]:
-    """The cells with the best in bold, ties included. Nothing wins against nothing."""
+    """The cells with the best in bold, ties included. A single cell is never bold."""
     ranks = [cell.rank for cell in cells if cell.rank is not None]
     if higher_is_better is None or not ranks or len(cells) < 2:
         return list(cells)

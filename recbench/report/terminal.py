@@ -56,7 +56,7 @@ def _within(table: Table, width: int) -> list[Table]:
         if not pieces or sum(map(width_of, [names, *pieces[-1], column])) > width:
             pieces.append([])
         pieces[-1].append(column)
-    tables = replace(table, columns=[names, *scores], caption="").in_parts(pieces)
+    tables = replace(table, columns=[names, *scores], caption="").split_into(pieces)
     return [*tables[:-1], replace(tables[-1], caption=f"{table.caption} {_marks(table)}")]
 
 

@@ -22,7 +22,7 @@ class TagShare:
 
 
 def friends_of(dataset: Dataset, user: int) -> np.ndarray:
-    """The users from whom this one borrows."""
+    """The users whom this one links to."""
     links = dataset.users.links
     return np.empty(0, np.int32) if links is None else links[[user]].indices
 

@@ -56,11 +56,11 @@ def assess(
     if scores.lists is not None:
         record.list_length, tables.lists = scores.lists.shape[1], _lists_table(task, scores.lists)
         record.list_items = _candidates(task)
-    _enter(task, scores, breakdowns, record, tables)
+    _record_scores(task, scores, breakdowns, record, tables)
 
 
 def _length_to_keep(predictor: Predictor) -> int:
-    """Where no saved model can rank again, longer lists spare a refit for a larger cut-off."""
+    """If the model is not saved, longer lists let a larger cut-off be scored with no refit."""
     try:
         return _SPARE_LENGTH if packed_bytes(predictor) > recipe.MOST_SAVED_BYTES else 0
     except NotSavable:
@@ -89,7 +89,7 @@ def reassess(task: Task, folder: FitFolder, workspace: Workspace) -> tuple[FitRe
         None if lists is None else _as_array(task, lists, record.list_length),
         task.train, task.test, task.evaluate, protocol, breakdowns.add,
     )  # fmt: skip
-    _enter(task, scores, breakdowns, record, tables)
+    _record_scores(task, scores, breakdowns, record, tables)
     return record, tables
 
 
@@ -97,7 +97,7 @@ def _breakdowns(task: Task, protocol: Protocol) -> Breakdowns:
     return Breakdowns(task.train, task.test, task.evaluate, protocol, task.split_kind.draws_items)
 
 
-def _enter(
+def _record_scores(
     task: Task, scores: Scores, breakdowns: Breakdowns, record: FitRecord, tables: FitTables
 ) -> None:
     record.scores, record.scoring_hash = scores.summary, task.scoring_key
