@@ -272,6 +272,19 @@ def test_other_metrics_cutoffs_and_reports_need_no_refit(protocol, register):
     )
 
 
+def test_tables_that_were_written_in_bands_are_whole_and_can_be_scored_again(monkeypatch):
+    recbench.run(study_of("per-user", ["item-mean"]), out="whole")
+    monkeypatch.setattr("recbench.study.running.assessment._ROWS_AT_ONCE", 50)
+    recbench.run(study_of("per-user", ["item-mean"]), out="out")
+    whole, banded = (
+        recbench.load_results(out).tables("item-mean-seed0") for out in ("whole", "out")
+    )
+    for one, other in (whole.lists, banded.lists), (whole.predictions, banded.predictions):
+        assert len(one) > 100 and one.astype(object).equals(other.astype(object))
+        assert list(other.select_dtypes("category")) == ["user", "item"]
+    assert_rescored_as_afresh(study_of("per-user", ["item-mean"], k=[3]))
+
+
 @pytest.mark.slow
 def test_lists_among_other_candidates_are_never_reused_or_taken_as_equal():
     tuned = {"model": "ease", "label": "tuned", "tune": {"reg": [1.0, 30.0]}}

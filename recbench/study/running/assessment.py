@@ -5,10 +5,13 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from recbench.blocks.workspace import Workspace
 from recbench.common.bands import distinct, slices
-from recbench.common.on_disk import page_out
+from recbench.common.on_disk import joined, page_out
 from recbench.evaluation.breakdowns import Breakdowns
 from recbench.evaluation.parquet_bands import ParquetBands
 from recbench.evaluation.predictions import rated_rows, value_range
@@ -16,7 +19,7 @@ from recbench.evaluation.protocol import CannotFoldIn, Protocol
 from recbench.evaluation.scoring import Scores, rescore, score
 from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable, packed_bytes
-from recbench.saved.folder import FitFolder
+from recbench.saved.folder import TABLE_FILES, FitFolder
 from recbench.saved.records import FitRecord, FitTables
 from recbench.serving import recipe
 from recbench.serving.storage import read_model
@@ -81,12 +84,10 @@ def reassess(task: Task, folder: FitFolder, workspace: Workspace) -> tuple[FitRe
         predictor = read_model(folder.path, [type(task.run.model).__module__]).predictor
         assess(task, predictor, workspace, record, tables)
         return record, tables
-    predictions, lists = folder.table("predictions"), folder.table("lists")
     protocol = protocol_of(task)
     breakdowns = _breakdowns(task, protocol)
     scores = rescore(
-        None if predictions is None else predictions["prediction"].to_numpy(),
-        None if lists is None else _as_array(task, lists, record.list_length),
+        _saved_predictions(folder), _saved_lists(task, folder),
         task.train, task.test, task.evaluate, protocol, breakdowns.add,
     )  # fmt: skip
     _record_scores(task, scores, breakdowns, record, tables)
@@ -172,12 +173,30 @@ def _ids(ids: np.ndarray, numbers: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(position[numbers], pd.Index(ids[occurs], dtype="string"))
 
 
-def _as_array(task: Task, table: pd.DataFrame, length: int) -> np.ndarray:
-    def numbers(ids: np.ndarray, column: str) -> np.ndarray:
-        named = table[column].astype("category").cat
-        return pd.Index(ids, dtype=object).get_indexer(named.categories.astype(object))[named.codes]
+def _saved_predictions(folder: FitFolder) -> np.ndarray | None:
+    if (name := TABLE_FILES["predictions"]) not in folder.checksums:
+        return None
+    with pq.ParquetFile(folder.intact(name)) as file:
+        batches = file.iter_batches(columns=["prediction"], use_threads=False)
+        return joined(batch["prediction"].to_numpy() for batch in batches)
 
-    users = task.train.users.ids[distinct(task.test.user)]
-    lists = np.full((len(users), length), -1, np.int32)
-    lists[numbers(users, "user"), table["rank"] - 1] = numbers(task.train.items.ids, "item")
+
+def _saved_lists(task: Task, folder: FitFolder) -> np.ndarray | None:
+    if (name := TABLE_FILES["lists"]) not in folder.checksums:
+        return None
+    users = pa.array(task.train.users.ids[distinct(task.test.user)], pa.large_string())
+    items = pa.array(task.train.items.ids, pa.large_string())
+    lists = np.full((len(users), folder.record.list_length), -1, np.int32)
+    with pq.ParquetFile(folder.intact(name)) as file:
+        for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+            places = _positions(batch["user"], users), batch["rank"].to_numpy() - 1
+            lists[places] = _positions(batch["item"], items)
     return lists
+
+
+def _positions(some: pa.DictionaryArray, ids: pa.Array) -> np.ndarray:
+    """Where these ids are among all `ids`. Only the few are put in a hash table."""
+    codes = pc.index_in(ids, some.dictionary.cast(ids.type)).fill_null(-1).to_numpy()
+    position = np.empty(len(some.dictionary), np.int32)
+    position[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+    return position[some.indices.to_numpy()]
