@@ -141,9 +141,11 @@ def test_a_study_whose_fits_are_all_missing_still_says_so(study, monkeypatch):
 
 @pytest.mark.parametrize("solver", ["", "als"])
 @pytest.mark.slow
-def test_a_trace_may_lack_the_objective(study, solver):
+def test_a_trace_may_lack_the_objective_or_the_test_error(study, solver):
     study.add("net", solver, steps=2)
     for _, tables in study.fits.values():
         tables.trace = pd.DataFrame({"step": [1, 2], "seconds": [1.0, 2.0], "loss": [5.0, 4.0]})
+    study.add("ranks", "als", trace=([0, 1], [9, 1]))
+    del study.fits["ranks-als-seed0"][1].trace["test_rmse"]
     study.add("mf", "als", trace=([0, 1], [9, 1])).save()
     assert "figures/convergence.png" in report(study.path)

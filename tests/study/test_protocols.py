@@ -291,8 +291,11 @@ def test_lists_among_other_candidates_are_never_reused_or_taken_as_equal():
     recbench.run(study_of("given negatives", ["ease", tuned]), out="given")
     changed = study_of("given negatives", ["ease", tuned], negatives=False)
     assert recbench.run(changed, out="given", dry_run=True)["label"].tolist() == ["tuned"]
-    with pytest.raises(InputError, match=r"\[evaluate\]"):
-        recbench.run(changed, out="given", only="tuned")
+    recbench.run(changed, out="given", only="tuned")
+    assert [fit.status for fit in recbench.load_results("given").planned] == [
+        "missing",
+        "converged",
+    ]
     recbench.run(study_of("given negatives", ["ease"]), out="out")
     found = [
         assert_rescored_as_afresh(study_of("given negatives", ["ease"], negatives=count))

@@ -86,7 +86,8 @@ def _pictures(
     groups: dict[tuple[Machine, str], list[_Curve]] = {}
     for fit in fits:
         trace = results.table(fit.run, "trace") if fit.split == split else None
-        if trace is not None and len(trace) and "objective" in trace:
+        if trace is not None and len(trace):
+            trace = trace.reindex(columns=["seconds", "objective", "test_rmse"])  # NaN if absent
             curve = _thinned(fit, trace["seconds"].to_numpy(float), measure(fit, trace))
             if len(curve.values) or fit.status == "diverged":
                 groups.setdefault((machine_of(fit), fit.label), []).append(curve)
