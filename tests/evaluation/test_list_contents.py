@@ -67,6 +67,7 @@ def test_a_plugin_may_keep_the_name_of_a_beyond_accuracy_metric_and_any_scale():
     assert registry.metrics.is_built_in("novelty")
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_a_groups_score_is_that_of_its_test_rows_alone(predictor_of, seed):
     table, train, test = drawn(seed)

@@ -184,6 +184,7 @@ def test_relevance_is_judged_in_raw_units(predictor_of):
     assert (summary["n_ranked_users"], summary["precision@3"]) == (2, pytest.approx(1 / 6))
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10_000), k=st.integers(1, 30), least=st.sampled_from([None, 3]))
 def test_ranking_metrics_match_trec_eval(predictor_of, seed, k, least):
     table, train, test = drawn(seed)
@@ -210,6 +211,7 @@ def test_ranking_metrics_match_trec_eval(predictor_of, seed, k, least):
         assert ours[f"map@{k}:sum"] == pytest.approx(found[f"map_cut_{k}"] * n / min(k, n))
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10_000))
 def test_per_user_sums_pool_to_the_summary_whatever_the_blocks(predictor_of, seed):
     table, train, test = drawn(seed)
@@ -226,6 +228,7 @@ def test_per_user_sums_pool_to_the_summary_whatever_the_blocks(predictor_of, see
     assert small_blocks.summary == scores.summary
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10_000))
 def test_bands_of_users_change_no_score_and_no_table(predictor_of, seed):
     table, train, test = drawn(seed)
@@ -238,6 +241,7 @@ def test_bands_of_users_change_no_score_and_no_table(predictor_of, seed):
         pd.testing.assert_frame_equal(getattr(banded, name), getattr(whole, name))
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10_000))
 def test_scores_that_are_sums_over_hits_or_rows_also_pool_from_the_items(predictor_of, seed):
     table, train, test = drawn(seed)
