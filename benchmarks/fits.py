@@ -82,7 +82,7 @@ class Unsolved(Case):
         self.model = registry.models.get(model)(**({"steps": 5} if model == "mf-bayes" else {}))
 
     def time_fit(self, *params):
-        self.model.fit(self.train, self.context)
+        Trainer(self.model, self.train, self.context).fit(SolverPlan())
 
     def peakmem_fit(self, *params):
         self.time_fit()

@@ -34,6 +34,7 @@ AGAINST_PEERS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.__name__)
 def test_each_case_runs(suite):
     if suite.__name__ in AGAINST_PEERS and not HAS_PEERS:

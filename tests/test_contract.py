@@ -18,6 +18,7 @@ def cases():
         yield from ((name, solver) for solver in solvers or [None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "solver"), list(cases()))
 def test_models(name, solver):
     cls = registry.models.get(name)
@@ -34,6 +35,7 @@ def test_precomputed(tmp_path):
     testing.check_model("precomputed", {"predictions": path, "rankings": path})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", registry.solvers.names())
 def test_solvers(name):
     testing.check_solver(name)

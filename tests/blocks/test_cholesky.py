@@ -28,6 +28,7 @@ def inverse_of(matrix, space, dtype="float64", progress=lambda text: None, asked
     return stored_inverse(part, matrix, layout, space, progress)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 24), block_sizes, generators, st.sampled_from(["float32", "float64"]))
 def test_the_inverse_is_numpys_at_any_block_size(size, block, generator, dtype):
     matrix = positive_definite(size, generator)

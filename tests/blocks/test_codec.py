@@ -29,6 +29,7 @@ from tests.support import generators, store_of, workspace
 same = np.testing.assert_array_equal
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(cases(), generators)
 def test_zarr_reads_the_whole_matrix(case, generator):

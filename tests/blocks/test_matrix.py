@@ -56,6 +56,7 @@ def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(cases(), generators)
 def test_lookups_and_conversions_equal_numpys(case, generator):
@@ -81,6 +82,7 @@ def test_lookups_and_conversions_equal_numpys(case, generator):
     assert store.energy == pytest.approx(entries @ entries)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(cases(), generators, st.sampled_from([0.05, 0.9]), st.integers(1, 2))
 def test_products_equal_numpys(case, generator, density, workers):

@@ -23,6 +23,7 @@ def overwrite(block):
     return block
 
 
+@pytest.mark.slow
 @given(cases())
 def test_kept_blocks_need_no_file_and_no_reader_can_change_them(case):
     matrix, block, options = case

@@ -155,6 +155,7 @@ def test_lastfm_sample_is_dense_and_keeps_a_tail(real_data, load):
     assert (data.users.links.sum(axis=1) > 0).sum() > 120
 
 
+@pytest.mark.slow
 def test_ml_100k(real_data, load):
     data = load(name="ml-100k", data_dir=real_data)
     assert (len(data.rows), len(data.users), len(data.items)) == (100_000, 943, 1_682)

@@ -94,6 +94,7 @@ def test_matlab_matrices_are_transposed_and_graphs_become_links(tmp_path, triple
         split_of(tmp_path, "flixster")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [

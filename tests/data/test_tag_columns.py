@@ -81,6 +81,7 @@ def test_a_clear_time_column_is_used_in_outer_and_inner_splits(times, trained):
     assert tags_in(training_of(train, inner)) == ["first"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "doubt"),
     [

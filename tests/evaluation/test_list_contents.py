@@ -23,6 +23,7 @@ def has_rows(table):
     return ~np.isnan(table)
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from([2, 5, 30]))
 def test_beyond_accuracy_metrics(predictor_of, seed, k):
     table, train, test = drawn(seed)
@@ -103,6 +104,7 @@ def among(predictor, train, test, candidates, k, memory):
     ).lists  # fmt: skip
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(1, 12))
 def test_lists_among_candidates_are_the_full_lists_without_the_others(predictor_of, seed, k):
     table, train, test = drawn(seed)

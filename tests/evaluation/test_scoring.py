@@ -159,6 +159,7 @@ def test_a_zero_is_no_hit_unless_it_means_unrated_and_is_masked_either_way(predi
     assert run(low, training(train, zeros_unrated=True), test).summary["mae"] == 1
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10_000), k=st.integers(1, 8), least=st.sampled_from([None, 3]))
 def test_saved_lists_and_predictions_give_the_scores_of_other_settings(
     predictor_of, seed, k, least

@@ -114,6 +114,7 @@ def test_cheby_cf(matrix, order, flatness, rank):
     check(model.fit(training(matrix), Context()), matrix, weights)
 
 
+@pytest.mark.slow
 @given(interactions(30), st.sampled_from([1e-3, 1.0, 500.0]), st.integers(3, 9), st.integers(1, 2))
 def test_ease_at_any_block_size(matrix, reg, block, workers):
     with workspace(block, workers) as space, pytest.MonkeyPatch.context() as patch:

@@ -42,6 +42,7 @@ def test_it_has_its_librarys_defaults_and_keeps_the_contract_silently(name, capf
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PEERS if name.startswith("irspack")])
 def test_scores_are_irspacks_own(name):
     library_of(name)

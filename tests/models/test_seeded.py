@@ -22,6 +22,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETTINGS)
 def test_the_seed_changes_a_fit_if_and_only_if_the_model_says_so(name):
     first, again, other = (

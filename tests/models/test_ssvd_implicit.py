@@ -118,6 +118,7 @@ def plain_matrices(model, values, users, items):
     return (np.eye(len(a)) + model.user_weight * a) @ x @ right, right, counts
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(models, data(), generators)
 def test_it_equals_the_dense_formula(model, drawn, generator):

@@ -1,6 +1,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -23,6 +24,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(rules(), block_sizes, st.integers(1, 3))
 def test_cosine_equals_scipys(rule, block, workers):
@@ -39,6 +41,7 @@ def test_cosine_equals_scipys(rule, block, workers):
     assert (found == found.T).all() or rule.links is not None
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(rules(), block_sizes, generators, st.sampled_from([0.0, 1e3, 1e7]), st.booleans())
 def test_distance_equals_scipys_where_similar(rule, block, generator, offset, some_missing):
@@ -58,6 +61,7 @@ def test_distance_equals_scipys_where_similar(rule, block, generator, offset, so
     assert (found[both] == found.T[both]).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(rules(), block_sizes)
 def test_skipped_blocks_are_the_empty_ones_and_cost_nothing(rule, block):

@@ -3,6 +3,7 @@ from itertools import product
 from math import inf
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -22,6 +23,7 @@ class NarrowPanels(MemoryPlan):
         return min((w for w in range(2, block + 1) if block % w == 0), default=1)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     user_rule=rules(9),

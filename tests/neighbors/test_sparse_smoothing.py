@@ -33,6 +33,7 @@ from tests.support import generators, in_id_order, plain_completed, rules, works
 counts = st.sampled_from([None, 0, 1, 2, 5, 100])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     both_rules=st.tuples(rules(9), rules(70)),
@@ -96,6 +97,7 @@ def scores_of(model, train):
         return fitter.fit(plan).predictor.score_users(np.arange(train.shape[0]))
 
 
+@pytest.mark.slow
 @settings(max_examples=9, deadline=None)
 @given(
     cls=st.sampled_from([SSVD, ResidualSSVD, Smoother]),

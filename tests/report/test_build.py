@@ -31,6 +31,7 @@ def contents(path):
     return {file.relative_to(path).as_posix(): file.read_bytes() for file in files}
 
 
+@pytest.mark.slow
 def test_every_table_and_figure_is_written_in_every_format(reported):
     tables = ("accuracy", "topk", "differences", "race", "ablations", "blocks", "tuning")
     tables += ("main", "datasets", "cost", "sensitivity", "sensitivity-pairs")

@@ -60,6 +60,7 @@ def test_a_model_may_have_fewer_seeds_on_one_split(study):
     assert not row.problem and len(row.scores("rmse")) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "keys", "is_marked"),
     [
@@ -103,6 +104,7 @@ def test_random_tags_win_nothing_on_cold_items(tmp_path, monkeypatch):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", ["base", "ours", "less"])
 def test_a_row_with_a_missing_fit_shows_no_mean_and_gets_no_mark(study, label):
     known = {"trace": ([0, 1], [9, 1]), "peak_mib": 200, "solver": "als"}

@@ -38,6 +38,7 @@ def test_small_differences_and_times_do_not_count(compare):
     assert found.largest_difference == pytest.approx(0.0015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [

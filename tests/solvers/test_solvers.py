@@ -167,6 +167,7 @@ def test_the_top_singular_value_is_numpys(generator, shape, mean):
     assert found == pytest.approx(np.linalg.norm(y, 2), rel=0.01)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["sparse", "dense"]), generators, shapes, regs, ranks, *[st.booleans()] * 2)
 def test_sgd_equals_the_loop(kind, generator, shape, reg, rank, shuffle, constant):
     settings = {"shuffle": shuffle, "learning_rate": 0.02 if constant else None}
@@ -187,6 +188,7 @@ def test_one_update_worked_by_hand():
     assert (step.user_factors.item(), step.item_factors.item()) == pytest.approx((1.15, 2.015))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", [SGD, Vectorized, ALS, SVD])
 @pytest.mark.parametrize("kind", ["sparse", "dense"])
 def test_defaults_converge_at_any_scale(kind, solver):

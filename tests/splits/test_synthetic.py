@@ -98,6 +98,7 @@ def test_friends_predict_cold_users(dataset):
     assert informed < 0.98 * without
 
 
+@pytest.mark.slow
 def test_the_demo_size_is_far_from_rank_one(tmp_path):
     demo = load(tmp_path, name="synthetic", options={"users": 60, "items": 150})
     assert list(demo.items.ids) == [str(n) for n in range(1, 151)]

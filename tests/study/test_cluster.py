@@ -66,6 +66,7 @@ def cluster(folder, s3):
         yield address, workers, client
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_threaded_result_though_a_worker_is_killed(
     folder, study, cluster, predictions
 ):
@@ -87,6 +88,7 @@ def test_a_cluster_gives_the_threaded_result_though_a_worker_is_killed(
     assert "cluster" in json.loads((folder / "cluster/manifest.json").read_text())["cpu"]
 
 
+@pytest.mark.slow
 def test_workers_write_to_s3_and_no_block_passes_through_the_client(
     folder, study, cluster, s3, predictions, monkeypatch
 ):
@@ -116,6 +118,7 @@ def test_workers_write_to_s3_and_no_block_passes_through_the_client(
     assert not Cache(s3).files()
 
 
+@pytest.mark.slow
 def test_fits_and_trials_go_to_the_workers_and_their_models_come_back(study, cluster, s3):
     tuned = "tune = { user_ridge = { low = 1, high = 50 } }\ntuning = { trials = 6 }"
     path = study(f'[[runs]]\nmodel = "smoother"\n[[runs]]\nmodel = "baseline"\n{tuned}')
@@ -130,6 +133,7 @@ def test_fits_and_trials_go_to_the_workers_and_their_models_come_back(study, clu
     Cache(s3).clear()
 
 
+@pytest.mark.slow
 def test_a_block_that_takes_several_tasks_and_a_worker_with_other_code(cluster, monkeypatch):
     matrix = np.random.default_rng(0).normal(size=(330, 340)).astype(np.float32)
     found = []

@@ -40,6 +40,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "part", "nth"),
     [
@@ -65,9 +66,8 @@ def test_an_interrupted_run_ends_like_an_undisturbed_one(
 
 
 def test_a_chunk_damaged_during_a_fit_is_rebuilt(folder, study, no_report, monkeypatch):
-    monkeypatch.setattr(
-        "recbench.study.running.worker.resident_limit", lambda *_: 0
-    )  # so it is read
+    # With no blocks kept in memory, each step reads the store.
+    monkeypatch.setattr("recbench.study.running.worker.resident_limit", lambda *_: 0)
 
     class Vandal(Listener):
         struck = False
@@ -75,7 +75,7 @@ def test_a_chunk_damaged_during_a_fit_is_rebuilt(folder, study, no_report, monke
         def working(self, text):
             if "step 2" in text and not self.struck:
                 self.struck = True
-                next(folder.glob("cache/stores/smoothed-*/dense/c/0/1")).unlink()
+                next(folder.glob("cache/stores/smoothed-*/c/0/1")).unlink()
 
     path, vandal = study('[[runs]]\nmodel = "ssvd"', top="block_size = 100"), Vandal()
     disturbed, calm = recbench.run(path, listener=vandal), recbench.run(path, cache="calm")
@@ -83,6 +83,7 @@ def test_a_chunk_damaged_during_a_fit_is_rebuilt(folder, study, no_report, monke
     assert disturbed["rmse"][0] == calm["rmse"][0]
 
 
+@pytest.mark.slow
 def test_a_damaged_fit_is_refitted(folder, study, predictions, no_report):
     path = study(RUNS)
     recbench.run(path, out="out")
@@ -94,6 +95,7 @@ def test_a_damaged_fit_is_refitted(folder, study, predictions, no_report):
     pd.testing.assert_frame_equal(predictions(folder / "out"), expected)
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_a_message_and_spares_earlier_results(folder, study, command, no_report):
     recbench.run(study('[[runs]]\nmodel = "baseline"'), out="out")
     before = {p: p.read_bytes() for p in (folder / "out").glob("[!.]*") if p.is_file()}
@@ -113,6 +115,7 @@ def test_a_cache_that_cannot_be_made_gives_a_message(folder, study):
         recbench.run(study('[[runs]]\nmodel = "ssvd"'), cache="plays.tsv/cache")
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache(folder, study, command, predictions, no_report):
     path = study(RUNS, top="block_size = 40")
     both = [command("run", path, "--out", out, wait=False) for out in ("a", "b")]
@@ -122,6 +125,7 @@ def test_two_runs_share_a_cache(folder, study, command, predictions, no_report):
         pd.testing.assert_frame_equal(predictions(folder / out), predictions(folder / "alone"))
 
 
+@pytest.mark.slow
 def test_a_second_run_on_one_out_is_refused(study, command):
     with Output("out"):
         refused = command("run", study(RUNS))
@@ -140,6 +144,7 @@ def test_out_never_overwrites_a_foreign_file(study, name):
     assert not Path("out/runs").exists()
 
 
+@pytest.mark.slow
 def test_a_read_only_install_with_no_home_still_runs(folder):
     # Numba is told to cache nowhere but in a folder that cannot exist.
     environment = os.environ | {

@@ -61,6 +61,7 @@ def test_a_skipped_run_leaves_only_its_published_figures():
     assert (first, second) == (["popularity", "user-knn", "ease"], ["popularity", None])
 
 
+@pytest.mark.slow
 def test_one_run_gives_ordinary_folders_and_a_joint_report(folder):
     study, out = joint(report={"highlight": "knn", "metrics": ["ndcg@5"]}), folder / "out"
     assert (
@@ -93,6 +94,7 @@ def test_only_and_a_new_report_refit_nothing_else(folder, no_report):
     assert counter.fits == 4
 
 
+@pytest.mark.slow
 def test_check_compares_each_data_set(folder, no_report):
     recbench.run(joint(), out="a")
     recbench.run(joint({"params": {"knn": {"neighbors": 1}}}), out="b")

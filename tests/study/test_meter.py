@@ -43,6 +43,7 @@ def growth(meter, work):
     return (meter.recent_peak() - idle) / MIB
 
 
+@pytest.mark.slow
 def test_a_fits_peak_does_not_depend_on_what_earlier_fits_left(meter):
     def fit():
         meter.restart()

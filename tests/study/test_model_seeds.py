@@ -53,6 +53,7 @@ def run(study, register):
     return run
 
 
+@pytest.mark.slow
 def test_seeded_fits_are_repeated_and_tuning_is_not(run):
     plain = run(None).frame()
     assert plain["run"].tolist()[2:] == ["noisy-seed0", "noisy-seed1"] and "model_seed" not in plain
@@ -109,6 +110,7 @@ ABLATED = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runs", [ABLATED, RUNS + '[report]\nhighlight = "noisy"'])
 def test_a_study_that_makes_a_claim_gets_three_seeds_unless_it_has_three_splits(run, runs):
     plain = run(None, splits=[0]).fits

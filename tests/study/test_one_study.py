@@ -83,6 +83,7 @@ def is_part_of(found, whole):
     return found[0] == whole[0] and all(whole[1].get(key) == row for key, row in found[1].items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_after_an_edit_only_leaves_no_row_of_the_earlier_study(folder, edit):
     after = BEFORE.replace(*EDITS[edit])
@@ -98,6 +99,7 @@ def test_after_an_edit_only_leaves_no_row_of_the_earlier_study(folder, edit):
     assert shown("out") == whole
 
 
+@pytest.mark.slow
 def test_only_runs_a_labels_ablations_and_keeps_the_rows_that_still_hold(folder):
     run(BEFORE, "out")
     after = BEFORE.replace(*EDITS["search"])

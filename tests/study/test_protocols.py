@@ -143,6 +143,7 @@ def test_no_test_row_reaches_a_fit_or_a_trial(protocol, register, seed, folds):
             assert len(rows) == len(set(rows.user))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evaluate", [{}, {"negatives": 8}])
 @pytest.mark.parametrize("has_validation", [False, True])
 def test_other_test_rows_change_no_trial(evaluate, has_validation):
@@ -161,6 +162,7 @@ def test_other_test_rows_change_no_trial(evaluate, has_validation):
     assert trials[0] == trials[1]
 
 
+@pytest.mark.slow
 @each_protocol
 def test_lists_follow_the_protocol_and_score_as_in_trec_eval(protocol):
     study = study_of(protocol, [{"model": "ease", "params": {"reg": 5}}])
@@ -306,6 +308,7 @@ def test_lists_among_other_candidates_are_never_reused_or_taken_as_equal():
     assert not compare_outputs("out", "full", tolerance=1).agrees
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["sampled", "held-out users, sampled"])
 def test_another_tools_lists_must_rank_the_studys_candidates(protocol):
     run = {"model": "precomputed", "params": {"rankings": "lists.csv"}}

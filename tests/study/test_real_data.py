@@ -41,6 +41,7 @@ def peak_mib(*arguments, **environment):
     return int(done.stdout.split()[-1]) / 1024
 
 
+@pytest.mark.slow
 def test_the_least_budget_that_is_accepted_holds_while_kernels_are_compiled(real_data, folder):
     (folder / "lastfm.toml").write_text(LASTFM + '[[runs]]\nmodel = "ssvd-residual"\n')
     with pytest.raises(recbench.InputError) as refusal:
@@ -50,6 +51,7 @@ def test_the_least_budget_that_is_accepted_holds_while_kernels_are_compiled(real
     assert peak_mib(*line, NUMBA_CACHE_DIR=str(folder / "kernels")) <= least
 
 
+@pytest.mark.slow
 def test_lastfm_within_600_mib(real_data, folder):
     (folder / "lastfm.toml").write_text(LASTFM)
     assert peak_mib("lastfm.toml", "--data", real_data, "--memory", "600M") <= 600
@@ -60,6 +62,7 @@ def test_lastfm_within_600_mib(real_data, folder):
     assert runs["rmse_cold_item"]["ssvd"] <= 0.70 and runs["rmse_cold_item"]["mf"] > 1.6
 
 
+@pytest.mark.slow
 def test_a_quarter_of_lastfms_similarity_blocks_are_stored(real_data, folder, no_report):
     study = {"data": {"name": "lastfm"}, "block_size": 1024, "runs": [{"model": "smoother"}]}
     recbench.run(study, data=real_data, out="out")
@@ -68,6 +71,7 @@ def test_a_quarter_of_lastfms_similarity_blocks_are_stored(real_data, folder, no
     assert stores["item-similarity"].stored <= 0.25 * stores["item-similarity"].grid_blocks
 
 
+@pytest.mark.slow
 def test_the_textbook_settings_diverge_on_movielens(real_data):
     textbook = {
         "model": "mf",
@@ -81,6 +85,7 @@ def test_the_textbook_settings_diverge_on_movielens(real_data):
     assert runs["rmse"].count().to_dict() == {"sgd": 0, "als": 5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lastfm", "ml-100k"])
 @pytest.mark.parametrize("variant", ["as it is", "no side data", "values × 20"])
 def test_default_residual_models_never_lose_to_the_baseline(

@@ -27,6 +27,7 @@ def to_come(path, **options):
     return recbench.run(path, out="out", dry_run=True, **options)["label"].tolist()
 
 
+@pytest.mark.slow
 def test_only_what_is_new_is_fitted(folder, study):
     assert to_come(study(MEAN + MF)) == ["user-mean", "mf"]
     assert not (folder / "out").exists()
@@ -70,6 +71,7 @@ def test_an_edited_plugin_is_refitted_and_a_failing_one_spares_the_rest(study):
         registry.models.unregister("constant")
 
 
+@pytest.mark.slow
 def test_a_plugin_from_a_notebook_is_refitted_when_its_cell_changes(study):
     path = study('[[runs]]\nmodel = "constant"\n')
     try:
@@ -81,6 +83,7 @@ def test_a_plugin_from_a_notebook_is_refitted_when_its_cell_changes(study):
         registry.models.unregister("constant")
 
 
+@pytest.mark.slow
 def test_a_plugin_from_an_entry_point(folder, study, command):
     (folder / "theirs.py").write_text(PLUGIN.format(value="5").replace("@recbench", "# "))
     (folder / "theirs-1.dist-info").mkdir()
@@ -94,6 +97,7 @@ def test_a_plugin_from_an_entry_point(folder, study, command):
     assert set(scored["prediction"]) == {5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("evaluate", "refitted"),
     [
@@ -119,6 +123,7 @@ def test_other_metrics_cost_no_refit_and_equal_a_fresh_run(study, evaluate, refi
     assert len(recbench.load_model("out/runs/mf-als-seed0").recommend("1").items) == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["data", "split"])
 def test_a_study_on_other_data_sets_the_earlier_one_aside(folder, study, change):
     first = recbench.run(study(MEAN + MF), out="out")

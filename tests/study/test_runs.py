@@ -34,6 +34,7 @@ tune = { shrinkage = { low = 0.1, high = 10, log = true } }
 """
 
 
+@pytest.mark.slow
 def test_test_values_change_no_prediction_and_no_choice(folder, study, predictions):
     path = study(ALL_MODELS)
     before = recbench.run(path, out="before")
@@ -50,6 +51,7 @@ def test_test_values_change_no_prediction_and_no_choice(folder, study, predictio
     pd.testing.assert_frame_equal(predictions(folder / "before"), predictions(folder / "after"))
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_block_size_or_workers(folder, study, predictions):
     recbench.run(study(ALL_MODELS), out="whole", workers=1)
     recbench.run(study(ALL_MODELS, top="block_size = 100"), out="cut", workers=3)
@@ -184,6 +186,7 @@ def test_a_saved_knn_model_gives_the_scored_predictions(folder, study):
     np.testing.assert_allclose(again["prediction"], scored["prediction"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_bare_file_gets_a_study_that_can_be_run_again(folder):
     first = recbench.run("plays.tsv", out="results/a")
     assert {"baseline", "ssvd-residual", "mf-implicit"} <= set(first["model"])
@@ -278,6 +281,7 @@ def test_a_users_by_items_table_is_not_read_as_ratings(folder):
         recbench.run("wide.csv")
 
 
+@pytest.mark.slow
 def test_exported_splits_come_back_and_a_gap_is_found_before_any_fit(folder, study):
     recbench.export_splits(study("[split]\nseeds = [0, 1]"), "splits")
     recbench.export_splits(study(""), "splits")

@@ -113,6 +113,7 @@ def test_a_block_matrix_is_saved_and_needs_no_cache(folder, study, plugin, offse
     assert_serves_the_scored_lists(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["mine", "ease", "mf-bpr"])
 def test_only_a_closed_form_past_the_size_limit_is_refitted(study, plugin, monkeypatch, model):
     monkeypatch.setattr("recbench.serving.recipe.MOST_SAVED_BYTES", 100)

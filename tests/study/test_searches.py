@@ -94,6 +94,7 @@ def test_one_seed_gives_the_same_trials_under_every_allowed_optuna(run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tune", "first", "count"),
     [
@@ -117,6 +118,7 @@ def test_a_default_that_the_study_rules_out_is_not_tried(run):
     assert found["n"][0] == 40 and found["x"].between(3, 4).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runs", "less", "more", "new"),
     [
@@ -138,6 +140,7 @@ def test_a_raised_budget_reuses_trials_and_equals_a_fresh_run(run, runs, less, m
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_goes_on_and_a_damaged_trial_is_made_again(run, monkeypatch):
     runs = RANGES + "tuning = { trials = 9 }"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -151,6 +154,7 @@ def test_an_interrupted_search_goes_on_and_a_damaged_trial_is_made_again(run, mo
     assert len(Bowl.fits) == 9 + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     ["params = { flat = true }", "tuning = { holdout = 0.3 }", 'tuning = { metric = "mae" }'],
@@ -161,6 +165,7 @@ def test_no_trial_is_reused_under_other_settings(run, change):
     assert len(Bowl.fits) == 12 + 1
 
 
+@pytest.mark.slow
 def test_tuning_once_searches_the_first_split_and_says_what_it_saw(run):
     ablation = BOWL + 'label = "less"\nablation_of = "bowl"\nparams = { flat = true }'
     results = run(f"[split]\nseeds = [3, 1]\n[tuning]\nonce = true\n{GRID}{ablation}")
@@ -190,6 +195,7 @@ def test_a_range_keeps_to_its_steps_and_a_small_one_is_tried_in_full(run):
     assert results.fits[0].tuning.on_edge == ["x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "said"),
     [
@@ -220,6 +226,7 @@ def test_a_grid_gives_its_sensitivity_with_no_further_fit(run):
     np.testing.assert_array_equal(sweeps(asked)[1][0].scores, plane.scores.transpose(0, 2, 1))
 
 
+@pytest.mark.slow
 def test_sensitivity_is_added_and_removed_without_a_search_or_a_refit(run):
     runs = TWO_SPLITS + RANGES + "tuning = { trials = 6 }\n"
     before = run(runs)

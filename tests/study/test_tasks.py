@@ -58,6 +58,7 @@ def test_every_model_gives_the_same_result_in_another_process(study, plugin, reg
     assert [fit.scores for fit in there] == [fit.scores for fit in here]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "refitted"),
     [

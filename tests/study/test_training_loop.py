@@ -157,6 +157,7 @@ class Interrupter(Listener):
             raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "runs",
     [

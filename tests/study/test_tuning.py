@@ -81,6 +81,7 @@ def test_trials_caps_a_grid_and_a_larger_budget_tries_the_same_and_more(fitted):
     assert tried[0] < tried[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "searched"),
     [
@@ -99,6 +100,7 @@ PARENT = SHIFTED + "params = { scale = 2 }\ntune = { shift = [-1, 0.25, 1] }\n"
 ABLATION = SHIFTED + 'label = "less"\nablation_of = "shifted"\n'
 
 
+@pytest.mark.slow
 def test_an_ablation_takes_its_parents_values_and_changes_what_it_names(fitted):
     below = SHIFTED + 'label = "least"\nablation_of = "less"\n'
     fits = fitted(below + ABLATION + "params = { scale = 4 }\n" + PARENT)
