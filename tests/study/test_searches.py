@@ -281,3 +281,10 @@ def test_bad_settings_are_refused_before_any_fit(run, settings, message):
     with pytest.raises(InputError, match=message):
         run(BOWL + settings)
     assert not Bowl.fits
+
+
+def test_a_default_that_is_left_to_the_data_is_shown_as_the_value_that_it_took(run):
+    knn = '[evaluate]\nk = [5]\n[[runs]]\nmodel = "item-knn"\nparams.feedback = "implicit"\n'
+    results = run(knn + 'tune = ["neighbors"]\ntuning.trials = 1')
+    assert results.fits[0].scores == run(knn, out="untuned").fits[0].scores
+    assert tuning_table(results.manifest, results.fits).rows[0][3].text == "100"

@@ -54,7 +54,7 @@ def tuning_pictures(results: Results) -> Iterator[Picture]:
             best = "max" if fit.tuning.higher_is_better else "min"
             scores = trials.groupby(name)["score"].agg(best)
             if len(scores) > 1:
-                once = len(names) > 1 and len(scores) == len(trials)
+                once = len(names) > 1 and len(scores) == trials[name].count()
                 sampled = once or len(scores) > _MOST_GRID_VALUES
                 profile = _Profile(scores, fit.tuning.metric, fit.tuning.best.get(name), sampled)
                 profiles.setdefault((fit.label, name), []).append(profile)

@@ -17,7 +17,10 @@ def tunings(fits: Sequence[FitRecord]) -> dict[str, dict[str, TuningRecord]]:
     found: dict[str, dict[str, TuningRecord]] = {}
     for fit in fits:
         if fit.tuning:
-            found.setdefault(fit.label, {}).setdefault(fit.split, fit.tuning)
+            # A default that is left to the data is shown as the value that it took.
+            best = {k: fit.params.get(k) if v is None else v for k, v in fit.tuning.best.items()}
+            search = fit.tuning.model_copy(update={"best": best})
+            found.setdefault(fit.label, {}).setdefault(fit.split, search)
     return found
 
 
@@ -26,6 +29,8 @@ def parameters_of(searches: dict[str, TuningRecord]) -> list[str]:
 
 
 def value_text(value: Any, digits: int = 3) -> str:
+    if value is None:
+        return "auto"
     if not isinstance(value, float):
         return str(value).lower() if isinstance(value, bool) else str(value)
     is_whole = value.is_integer() and abs(value) < 1e6
