@@ -17,6 +17,7 @@ from recbench.saved.folder import (
     MODEL_FILE,
     RECORD_FILE,
     TABLE_FILES,
+    WINDOWS_DEVICE,
     FitFolder,
 )
 from recbench.saved.json_files import checksum, json_text, seal
@@ -24,7 +25,6 @@ from recbench.saved.output import Output, Streamed
 from recbench.saved.records import FitRecord, FitTables
 
 _PART_LENGTH = 48
-WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 @dataclass(frozen=True)

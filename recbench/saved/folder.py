@@ -1,5 +1,6 @@
 """Reads a fit's folder, and checks each file against its checksum first."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from difflib import get_close_matches
@@ -31,6 +32,7 @@ TABLE_FILES = {
     "items": "items.parquet",
 }
 FIT_FILES = (RECORD_FILE, *TABLE_FILES.values(), MODEL_FILE, ARRAYS_FILE)
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # no folder may be so named
 
 
 class FitFolder:

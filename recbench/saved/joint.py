@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from recbench.common.errors import InputError
 from recbench.common.text import csv_bytes
-from recbench.saved.fits import WINDOWS_DEVICE
+from recbench.saved.folder import WINDOWS_DEVICE
 from recbench.saved.json_files import damaged, read_document, seal
 from recbench.saved.output import SET_ASIDE, Output
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, Results, load_results
