@@ -57,10 +57,11 @@ def run_fit(task: Task, fit: Fit, choice: Choice, worker: Worker) -> FitResult:
     result = _unfitted(task, fit, choice, worker)
     record, tables = result.record, result.tables
 
-    settings = task.name, seed, choice.params  # a run's solvers share all that these decide
+    params = digest(choice.params)
+    settings = task.name, seed, params  # a run's solvers share all that these decide
     worker.release(unless=settings)
     context, folder = worker.context(task, seed), worker.checkpoints(fit.key)
-    checkpoint = folder and folder / digest(choice.params)
+    checkpoint = folder and folder / params
     stopping = _stopping(task, fit, model, choice, context, checkpoint)
     shared = worker.shared(settings, lambda _: _Preparation(model, task, context, worker))
     record.params |= shared.trainer.automatic_params()
