@@ -16,11 +16,13 @@ TEXT = """\
 
 `python results/regenerate.py` runs the studies and writes this page and everything beside it.
 [`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from an
-{cpu}. Where a study had one thread, other work was running on the second core.
+{cpu}. Where a study had one thread, it shared the machine with other work, so its times are rough.
 
 | study | threads | tables |
 |---|---|---|
 {index}
+
+`gowalla-tuned` and `yelp2018-tuned` are from release 0.2.0, whose searches tried other points.
 
 `asv/` holds the races and other tracked figures of [the benchmarks](../docs/performance.md#asv).
 
