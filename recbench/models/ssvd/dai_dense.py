@@ -25,7 +25,7 @@ from recbench.blocks.shared import Shared
 from recbench.blocks.workspace import Workspace
 from recbench.blocks.writer import StoreWriter
 from recbench.common.bands import slices
-from recbench.common.compiled import helper, kernel, reads, writes
+from recbench.common.compiled import INT, helper, kernel, reads, writes
 from recbench.common.simd import aligned_rows, any_greater, load, splat, store, where_greater
 from recbench.data.training import Training
 from recbench.models.model import Needs
@@ -136,7 +136,7 @@ def _user_weights(recipe: Recipe, users: np.ndarray) -> np.ndarray:
 
 def _item_weights(recipe: Recipe, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As CSR arrays, each item's rated neighbours by falling weight, itself among them."""
-    nearest, covariates = Nearest(recipe.item_rule), recipe.item_covariates
+    nearest, covariates = Nearest(recipe.item_rule), np.ascontiguousarray(recipe.item_covariates)
     is_rated, neighbors, weights = np.diff(recipe.by_item.indptr) > 0, [], []
     for span in slices(len(items), _ITEMS_AT_ONCE):
         starts, ids, similarities = arrays_of(
@@ -144,16 +144,36 @@ def _item_weights(recipe: Recipe, items: np.ndarray) -> tuple[np.ndarray, np.nda
         )
         for item, start, end in zip(items[span], starts, starts[1:], strict=False):
             others = np.append(ids[start:end], item)
-            squares = cdist(covariates[[item]], covariates.take(others, axis=0), "sqeuclidean")[0]
             listed = np.append(similarities[start:end], recipe.item_own[item]) * is_rated[others]
-            found = kernel_weights(listed, squares)
-            # The bits of positive floats sort as the floats do.
-            keys = found.view(np.int32).astype(np.int64) << 32 | tie_ranks(item, others)
-            order = np.argsort(-keys)[: np.count_nonzero(found)]
+            found, keys = np.empty(len(others), np.float32), np.empty(len(others), np.int64)
+            _weigh(item, others, listed.astype(float), covariates, found, keys)
+            order = np.argsort(keys)[: np.count_nonzero(found)]
             neighbors.append(others[order].astype(np.int32))
             weights.append(found[order])
     starts = np.cumsum([0, *map(len, weights)])
     return starts, np.concatenate(neighbors), np.concatenate(weights)
+
+
+@kernel(
+    INT, reads("int64"), reads("float64"), reads("float64", 2), writes("float32"), writes("int64"),
+    exact=True,
+)  # fmt: skip
+def _weigh(
+    item: int,
+    others: np.ndarray,
+    similarities: np.ndarray,
+    covariates: np.ndarray,
+    weights: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """The weights of an item's neighbours, and keys that sort them with the heaviest first."""
+    for n, other in enumerate(others):
+        square = 0.0
+        for axis in range(covariates.shape[1]):
+            square += (covariates[item, axis] - covariates[other, axis]) ** 2
+        weights[n] = weight = np.float32(kernel_weights(similarities[n], square))
+        # The bits of positive floats sort as the floats do.
+        keys[n] = -(np.int64(np.float32(weight).view(np.int32)) << 32 | tie_ranks(item, other))
 
 
 @helper

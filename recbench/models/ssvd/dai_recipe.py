@@ -5,6 +5,7 @@ similarity times a Gaussian kernel on covariates.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
+from recbench.common.compiled import jitable
 from recbench.data.training import Training
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.pruning import tie_ranks
@@ -101,7 +103,8 @@ def in_tie_order(matrix: sparse.csr_array) -> sparse.csr_array:
     return as_csr(sparse.csr_array(arrays, matrix.shape))
 
 
-def kernel_weights(similarities: np.ndarray, squared_distances: np.ndarray) -> np.ndarray:
+@jitable
+def kernel_weights(similarities: Any, squared_distances: Any) -> Any:
     """Similarity × kernel, in float32. A distance is NaN for the cold, whose kernel is 1."""
     weights = similarities * np.exp(-np.fmax(squared_distances, 0))
-    return np.where(weights < LEAST_WEIGHT, 0, weights).astype(np.float32)
+    return np.float32(weights * (weights >= LEAST_WEIGHT))
