@@ -191,3 +191,19 @@ def test_a_checkpoint_of_other_settings_is_not_used(run, monkeypatch):
             run('[[runs]]\nmodel = "walk"', listener=Interrupter(6), fresh=True)
         run('[[runs]]\nmodel = "walk"', top=top, **options)
         assert Walk.steps == 12
+
+
+def test_a_fit_that_can_have_no_checkpoint_says_why(run, register, monkeypatch):
+    class Constant(recbench.Predictor):
+        def predict(self, users, items):
+            return np.ones(len(users))
+
+    class Unsavable(recbench.Model):
+        def iterate(self, train, context):
+            context.state["step"] = 1
+            yield Constant
+
+    register("unsavable", Unsavable)
+    monkeypatch.setattr("recbench.study.training.loop.CHECKPOINT_SECONDS", 0)
+    (fit,) = run('[[runs]]\nmodel = "unsavable"').fits
+    assert "it had no checkpoint: its predictor cannot be saved" in fit.notes

@@ -149,7 +149,8 @@ def run_steps(
             try:
                 _save(checkpoint, steps, history)
             except NotSavable as reason:
-                notes.append(f"it had no checkpoint: {reason or 'its predictor cannot be saved'}")
+                cause = str(reason) or "its predictor cannot be saved"
+                notes.append(f"it had no checkpoint: {cause}")
                 checkpoint = None
             saved_at = monotonic()
         measures = (f"{name} {value:.6g}" for name, value in steps.measures.items())
