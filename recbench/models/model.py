@@ -118,6 +118,8 @@ class Model(Parameters):
     """True if on implicit data it would score all items alike, but for rounding."""
     folds_in: ClassVar[bool | None] = None
     """Whether its predictor scores a new user from a history. See `can_fold_in`."""
+    reads_order: ClassVar[bool] = False
+    """True if it reads `train.sequences`, so data with no order is refused."""
     streams: ClassVar[bool] = False
     """True if it copies none of the ratings into memory beyond what its `needs` say."""
     file_fields: ClassVar[tuple[str, ...]] = ()

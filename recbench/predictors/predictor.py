@@ -28,12 +28,15 @@ class Predictor:
     knows_cold_users : bool, array of bool by user, or None
         Which users with no training row it has learnt about. The others get the most popular
         items. With None, recbench decides by the side data that the fit has read.
+    reads_order : bool
+        Whether `fold_in` takes `Sequences` instead of a matrix.
     """
 
     n_items: int
     notes: tuple[str, ...] = ()
     ranking: Literal["full", "given", "sampled"] = "full"
     knows_cold_users: np.ndarray | bool | None = None
+    reads_order: bool = False
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Score pairs.
@@ -98,13 +101,14 @@ class Predictor:
         """The predictor that makes the lists. Override it to rank by other scores than ratings."""
         return self
 
-    def fold_in(self, histories: sparse.csr_array) -> "Predictor | None":
+    def fold_in(self, histories: Any) -> "Predictor | None":
         """Score users who took no part in the fit.
 
         Parameters
         ----------
-        histories : scipy.sparse.csr_array
-            New users × items, with 1 where the user has the item.
+        histories : scipy.sparse.csr_array or Sequences
+            New users × items, with 1 where the user has the item. A predictor that sets
+            `reads_order` gets each user's items in order instead.
 
         Returns
         -------
