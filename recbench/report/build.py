@@ -1,6 +1,7 @@
 """Write a study's report from its saved results."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.figures.block_map import block_map_pictures
@@ -62,16 +63,34 @@ def _contents(output: Output, tables: Sequence[Table], pictures: Sequence[Pictur
 def _write(
     output: Output, contents: Contents, page: str, name: str, datasets: Sequence[DatasetResults]
 ) -> None:
+    files = {**contents.figure_files, PAGE: page.encode()}
+    files |= _table_files(contents.tables, name, datasets)
+    earlier = [*output.written(f"{TABLES_FOLDER}/"), *output.written(f"{FIGURES_FOLDER}/")]
+    gone = dict.fromkeys(path for path in earlier if path not in files)
+    output.change(gone | {path: data for path, data in files.items() if output.read(path) != data})
+
+
+def tables_as_built(path: Path) -> dict[str, bytes]:
+    """What a report puts in `tables/`, by its path within the folder. Nothing is written."""
+    results, files = open_results(path), {}
+    datasets = datasets_of(results)
+    for data in datasets:
+        alone = DatasetResults(data.results)
+        own = _table_files(study_tables(alone), data.manifest.name, [alone])
+        files |= {f"{data.name}/{name}".lstrip("/"): content for name, content in own.items()}
+    if isinstance(results, JointResults):
+        files |= _table_files(joint_tables(datasets), results.manifest.name, datasets)
+    return files
+
+
+def _table_files(
+    tables: Sequence[Table], name: str, datasets: Sequence[DatasetResults]
+) -> dict[str, bytes]:
     # A study that has no name of its own is told from others by its content.
     content = tuple(fact for d in datasets for fact in (d.manifest.study, d.manifest.data.hash))
     prefix = label_prefix(name, None if datasets[0].manifest.study.get("name") else content)
     raw = {label: code for data in datasets for label, code in data.latex_labels.items()}
-    files = {**contents.figure_files, PAGE: page.encode()}
-    for table in contents.tables:
-        files.update(table_files(table, TABLES_FOLDER, prefix, raw))
-    earlier = [*output.written(f"{TABLES_FOLDER}/"), *output.written(f"{FIGURES_FOLDER}/")]
-    gone = dict.fromkeys(path for path in earlier if path not in files)
-    output.change(gone | {path: data for path, data in files.items() if output.read(path) != data})
+    return dict(file for table in tables for file in table_files(table, TABLES_FOLDER, prefix, raw))
 
 
 def study_pictures(data: DatasetResults) -> Iterator[Picture]:
