@@ -29,3 +29,9 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {what} {name!r}; there are none to choose from")
     listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return InputError(f"unknown {what} {name!r}; choose from {listed}")
+
+
+def needs_library(module: str) -> str:
+    """The end of a sentence about a model whose library is not installed."""
+    extra = "torch" if module == "torch" else "peers"
+    return f"needs {module}, which is not installed; recbench's extra `{extra}` has it"

@@ -41,6 +41,8 @@ class Context:
     state : dict
         For `iterate`. What it keeps here is saved in checkpoints, and is here again when an
         interrupted fit goes on.
+    device : str
+        Where PyTorch should compute: "cpu", "cuda" or "mps".
     """
 
     seed: int = 0
@@ -50,6 +52,7 @@ class Context:
     progress: Callable[[str], None] = lambda text: None
     state: dict[str, Any] = field(default_factory=dict)
     logged: dict[str, float] = field(default_factory=dict)  # since the last step
+    device: str = "cpu"
 
     def log(self, **values: float) -> None:
         """Put numbers, such as `loss=0.3`, into this step's row of `trace.csv`."""

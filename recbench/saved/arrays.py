@@ -14,10 +14,16 @@ import numpy as np
 from scipy import sparse
 
 from recbench.common.hashing import digest
+from recbench.common.parameters import Parameters
+from recbench.data.dataset import Events, Rows, Side, Tags
+from recbench.data.sequences import Sequences
+from recbench.data.training import Training
 from recbench.predictors.predictor import Predictor, is_built_in, saved_class
 
-# Finds a predictor's class by its name and, for a plug-in's, the name of its module.
-FindClass = Callable[[str, str | None], type[Predictor]]
+# Finds a predictor's or model's class by its name and, for a plug-in's, the name of its module.
+FindClass = Callable[[str, str | None], Any]
+
+_DATA_TYPES = (Training, Rows, Events, Sequences, Side, Tags)  # which a predictor may hold
 
 # What reading an archive raises, by the place in it that is damaged.
 DAMAGE = (
@@ -85,8 +91,8 @@ def pack(value: Any, file: BinaryIO, *, compact: bool = True, mode: Literal["w",
 def unpack(
     description: Any, archive: Path | BinaryIO, types: Iterable[type], find: FindClass
 ) -> Any:
-    """The value that `pack` was given. Only `types`, and what `find` gives, are ever built."""
-    kinds = {kind.__name__: kind for kind in types}
+    """The value that `pack` was given. Only data, `types` and what `find` gives are built."""
+    kinds = {kind.__name__: kind for kind in (*_DATA_TYPES, *types)}
 
     def build(part: Any) -> Any:
         match part:
@@ -100,6 +106,9 @@ def unpack(
                 return kinds[name](**build({"mapping": fields}))
             case {"type": name, "fields": fields}:
                 return find(name, part.get("plugin")).from_arrays(build({"mapping": fields}))
+            case {"network": name, "params": params}:
+                kind = find(name, part.get("plugin"))
+                return kind.parse(build({"mapping": params}), f"the saved {name}")
             case {"mapping": fields}:
                 return {key: build(field) for key, field in fields.items()}
             case {"float": text}:
@@ -135,6 +144,10 @@ def _describe(value: Any, store: Callable[[Any], str]) -> Any:
             raise NotSavable
         home = {} if is_built_in(kind) else {"plugin": kind.__module__}
         return {"type": kind.__name__, **home, "fields": fields(arrays)}
+    if isinstance(value, Parameters) and hasattr(value, "build"):
+        module = type(value).__module__
+        home = {} if module.startswith("recbench.") else {"plugin": module}
+        return {"network": type(value).__name__, **home, "params": fields(value.model_dump())}
     if type(value).__module__.startswith("recbench.") and dataclasses.is_dataclass(value):
         parts = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
         return {"type": type(value).__name__, "fields": fields(parts)}

@@ -1,6 +1,7 @@
 """The state of an unfinished fit, as one uncompressed archive with no pickle."""
 
 import json
+import sys
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ def write_checkpoint(path: Path, state: Mapping[Any, Any]) -> None:
     """Replace the file in one step. `NotSavable` if a part of `state` has no saved form.
 
     The state may nest dicts, lists and tuples of arrays, sparse matrices, numbers, strings, None,
-    random generators and predictors.
+    random generators, PyTorch's tensors and predictors. A tensor comes back on the CPU.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
@@ -51,6 +52,8 @@ def _tagged(value: Any) -> tuple[str, Any]:
     if isinstance(value, np.random.Generator):
         bits: Any = value.bit_generator
         return "generator", (bits.seed_seq.state, bits.state)  # the first is for `spawn`
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return "tensor", value.detach().cpu().numpy()
     return "value", value
 
 
@@ -64,6 +67,10 @@ def _untagged(tagged: tuple[str, Any]) -> Any:
             return tuple(map(_untagged, elements))
         case "scalar", array:
             return array[()]
+        case "tensor", array:
+            import torch
+
+            return torch.from_numpy(array)
         case "generator", (seed, state):
             bits: Any = _BIT_GENERATORS[state["bit_generator"]](np.random.SeedSequence(**seed))
             bits.state = state

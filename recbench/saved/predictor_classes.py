@@ -1,12 +1,14 @@
-"""Finds the class of a saved predictor. A saved file never makes a plug-in's code run."""
+"""Finds the class of a saved predictor or network. A saved file never makes a plug-in's code run."""
 
 import pkgutil
 import sys
 from collections.abc import Collection, Iterator
 from importlib import import_module
+from typing import Any
 
-from recbench import predictors
+from recbench import predictors, registry
 from recbench.common.errors import InputError
+from recbench.common.parameters import Parameters
 from recbench.common.user_code import PLUGIN_FILES
 from recbench.predictors.predictor import Predictor, is_built_in
 
@@ -15,7 +17,7 @@ PLUGIN_PREFIX = (
 )
 
 
-def predictor_class(name: str, plugin: str | None, named: Collection[str] = ()) -> type[Predictor]:
+def predictor_class(name: str, plugin: str | None, named: Collection[str] = ()) -> Any:
     """`plugin` is the module that the file records, and `named` are those that the user gave."""
     if plugin is None:
         return _built_in(name)
@@ -28,11 +30,11 @@ def predictor_class(name: str, plugin: str | None, named: Collection[str] = ()) 
             # The plug-in may import this file only inside a method, so not yet.
             modules.insert(0, import_module(f"{home}.{inner}").__name__)
     # Running a plug-in again leaves its old classes behind, so the last of each module counts.
-    loaded = {kind.__module__: kind for kind in _called(name) if not is_built_in(kind)}
+    loaded = {kind.__module__: kind for kind in _called(name, Predictor, Parameters)}
     for module in (*modules, *(m for m in loaded if m.partition(".")[0] in homes)):
         if module in loaded:
             return loaded[module]
-    raise plugin_needed(f"the predictor {name}", plugin)
+    raise plugin_needed(f"the class {name}", plugin)
 
 
 def plugin_needed(what: str, module: str) -> InputError:
@@ -45,17 +47,21 @@ def plugin_needed(what: str, module: str) -> InputError:
     )
 
 
-def _built_in(name: str) -> type[Predictor]:
+def _built_in(name: str) -> Any:
+    for model in registry.models.names():
+        location = registry.models.location(model) or ""
+        if location.startswith("recbench.models.networks.") and location.endswith(f":{name}"):
+            return registry.models.get(model)
     modules = pkgutil.iter_modules(predictors.__path__, f"{predictors.__name__}.")
-    while not (found := list(filter(is_built_in, _called(name)))):
+    while not (found := list(filter(is_built_in, _called(name, Predictor)))):
         if (module := next(modules, None)) is None:
             raise KeyError(name)
         import_module(module.name)
     return found[0]
 
 
-def _called(name: str, base: type[Predictor] = Predictor) -> Iterator[type[Predictor]]:
-    for kind in base.__subclasses__():
+def _called(name: str, *bases: type) -> Iterator[type]:
+    for kind in (kind for base in bases for kind in base.__subclasses__()):
         if kind.__name__ == name:
             yield kind
         yield from _called(name, kind)

@@ -17,7 +17,7 @@ from recbench.saved.arrays import NotSavable
 from recbench.saved.checkpoints import read_checkpoint, write_checkpoint
 from recbench.saved.records import Status
 from recbench.study.file.spec import Stop
-from recbench.study.training.generators import generator_states, restore_generators
+from recbench.common.generators import generator_states, restore_generators
 
 CHECKPOINT_SECONDS = 120.0
 _TESTED_STEP_GROWTH = 1.15  # the trace has a test error at each early step, then ever more rarely

@@ -15,14 +15,18 @@ import numpy as np
 def seeded_generators(seed: int) -> Iterator[None]:
     """Seed them all, and give the caller's own streams back afterwards."""
     before = generator_states()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+    seed_generators(seed)
     try:
         yield
     finally:
         restore_generators(before)
+
+
+def seed_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
 
 
 def generator_states() -> dict[str, Any]:

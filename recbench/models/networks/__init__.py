@@ -1,0 +1,1 @@
+"""Models that PyTorch trains. Their files import it only inside functions."""
