@@ -1,4 +1,4 @@
-"""Finds the class of a saved predictor or network. A saved file never makes a plug-in's code run."""
+"""Finds the class of a saved predictor or network. A saved file never runs a plug-in's code."""
 
 import pkgutil
 import sys

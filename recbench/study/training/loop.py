@@ -12,12 +12,12 @@ from time import monotonic, perf_counter
 from typing import Any, Protocol
 
 from recbench.common.errors import NonFinitePredictions
+from recbench.common.generators import generator_states, restore_generators
 from recbench.predictors.predictor import Predictor
 from recbench.saved.arrays import NotSavable
 from recbench.saved.checkpoints import read_checkpoint, write_checkpoint
 from recbench.saved.records import Status
 from recbench.study.file.spec import Stop
-from recbench.common.generators import generator_states, restore_generators
 
 CHECKPOINT_SECONDS = 120.0
 _TESTED_STEP_GROWTH = 1.15  # the trace has a test error at each early step, then ever more rarely

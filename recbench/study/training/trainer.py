@@ -7,13 +7,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
 
+from recbench.common.generators import seeded_generators
 from recbench.data.training import Training
 from recbench.evaluation.cold_users import SideDataWatch
 from recbench.models.factor.model import FactorModel
 from recbench.models.model import Context, Model
 from recbench.solvers.solver import Solver
 from recbench.study.file.spec import Stop
-from recbench.common.generators import seeded_generators
 from recbench.study.training.loop import Scorer, Steps, Trained, Validator, run_steps
 from recbench.study.training.model_steps import ModelSteps
 from recbench.study.training.solver_steps import SolverSteps
