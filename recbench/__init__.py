@@ -10,13 +10,16 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "api": ("describe", "export_splits", "load_results", "matrices", "run", "write_report"),
+    "data.sequences": ("Sequences",),
     "data.training": ("Training",),
     "common.errors": ("InputError", "RunError"),
     "evaluation.metrics": ("ErrorMetric", "RankingMetric"),
     "models.factor.model": ("FactorModel", "Prepared"),
     "models.model": ("Context", "Model", "Needs"),
+    "models.networks.torch_model": ("TorchModel",),
     "predictors.factor": ("FactorPredictor",),
     "predictors.item_item": ("ItemItemPredictor",),
+    "predictors.network_batch": ("Batch",),
     "predictors.predictor": ("Predictor",),
     "solvers.solver": ("Progress", "Solver"),
     "study.reopen": ("load_model",),
@@ -27,18 +30,22 @@ if TYPE_CHECKING:
     from recbench import registry
     from recbench.api import describe, export_splits, load_results, matrices, run, write_report
     from recbench.common.errors import InputError, RunError
+    from recbench.data.sequences import Sequences
     from recbench.data.training import Training
     from recbench.evaluation.metrics import ErrorMetric, RankingMetric
     from recbench.models.factor.model import FactorModel, Prepared
     from recbench.models.model import Context, Model, Needs
+    from recbench.models.networks.torch_model import TorchModel
     from recbench.predictors.factor import FactorPredictor
     from recbench.predictors.item_item import ItemItemPredictor
+    from recbench.predictors.network_batch import Batch
     from recbench.predictors.predictor import Predictor
     from recbench.solvers.solver import Progress, Solver
     from recbench.study.reopen import load_model
     from recbench.study.single_fit import fit
 
 __all__ = [
+    "Batch",
     "Context",
     "ErrorMetric",
     "FactorModel",
@@ -52,7 +59,9 @@ __all__ = [
     "Progress",
     "RankingMetric",
     "RunError",
+    "Sequences",
     "Solver",
+    "TorchModel",
     "Training",
     "describe",
     "export_splits",

@@ -17,7 +17,8 @@ AFFECTS_RESULTS = False  # or adding a model would refit every other
 class Registry:
     """One kind of named thing. An entry is the thing itself or a lazy `"module:attr"`.
 
-    `defaults` come with recbench too, but a plug-in may take their names.
+    `defaults` come with recbench too, but a plug-in may take their names. New names go there,
+    since someone's plug-in may have them already.
     """
 
     def __init__(
@@ -125,6 +126,7 @@ models = Registry(
         "similaripy-item-knn": "recbench.models.peers.similaripy:SimilaripyItemKNN",
         "similaripy-rp3beta": "recbench.models.peers.similaripy:SimilaripyRP3Beta",
     },
+    defaults={},
 )
 
 solvers = Registry(
@@ -155,6 +157,12 @@ datasets = Registry(
         "synthetic": "recbench.data.catalog.synthetic:synthetic",
         "toy": "recbench.data.catalog.named:toy",
     },
+    defaults={
+        "amazon-beauty": "recbench.data.catalog.sequential:amazon_beauty",
+        "amazon-sports": "recbench.data.catalog.sequential:amazon_sports",
+        "amazon-toys": "recbench.data.catalog.sequential:amazon_toys",
+        "ml-1m-sasrec": "recbench.data.catalog.sequential:ml_1m_sasrec",
+    },
 )
 
 splits = Registry(
@@ -172,6 +180,7 @@ splits = Registry(
         "given": "recbench.data.splits.kinds:Given",
         "none": "recbench.data.splits.kinds:NoSplit",
     },
+    defaults={"next-item": "recbench.data.splits.next_item:NextItem"},
 )
 
 metrics = Registry(
