@@ -85,7 +85,7 @@ class FitRecord(_Record):
     score_seconds: float | None = None  # predicting, ranking and taking the metrics
     partial_pass: float = 0.0  # share done of a pass that the time limit cut short
     time_limit: float | None = None
-    peak_mib: float | None = None
+    peak_mib: float | None = None  # of the process, less what loading PyTorch takes
     scores: dict[str, float | int] = {}  # n_test, rmse, mae, rmse_warm, ..., ndcg@10, ...
     params: dict[str, Any] = {}  # the model's, with tuned and automatic ones settled
     solver_params: dict[str, Any] = {}
@@ -111,6 +111,9 @@ class FitRecord(_Record):
     cpu: str = ""
     threads: int = 1  # of this process, or of the cluster
     shared: bool = False  # other fits ran at the same time, so its times are rough
+    device: str = "cpu"  # or the accelerator's name, such as "NVIDIA H100" or "Apple GPU"
+    side_data: list[str] = []  # the kinds that the fit read, such as "item_tags"
+    validation_metric: str = ""  # the score column behind the trace's column `validation`
 
 
 @dataclass
@@ -145,6 +148,7 @@ class SplitRecord(_Record):
     hash: str
     n_train: int
     n_test: int
+    n_validation: int = 0
 
 
 class DataRecord(_Record):
@@ -159,6 +163,7 @@ class DataRecord(_Record):
     notes: list[str] = []
     # The keys of [data] that changed the rows, a named data set's own included.
     preparation: dict[str, Any] = {}
+    title: str = ""  # its name under [[datasets]]
 
 
 class MetricRecord(_Record):

@@ -59,12 +59,12 @@ class Epochs:
         for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * factor
         self._optimizer.zero_grad()
-        loss = self._model.loss(self._network, batch)
+        loss = self._model.batch_loss(self._network, batch)
         if getattr(loss, "shape", None) != ():
             given = f"shape {tuple(loss.shape)}" if hasattr(loss, "shape") else type(loss).__name__
             raise TypeError(
-                f"{type(self._model).__name__}.loss must give a tensor of one number, such as the "
-                f"mean over the batch, and not {given}"
+                f"{type(self._model).__name__}.batch_loss must give a tensor of one number, such "
+                f"as the mean over the batch, and not {given}"
             )
         loss.backward()
         self._optimizer.step()

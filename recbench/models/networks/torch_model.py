@@ -25,10 +25,11 @@ if TYPE_CHECKING:
 
 
 class TorchModel(Model):
-    """A PyTorch network that ranks items. A subclass implements `build`, `loss` and `scores`.
+    """A PyTorch network that ranks items.
 
-    recbench makes the batches, runs the optimiser, stops at the epoch that is best on validation
-    rows, keeps checkpoints and saves the weights. One step of `[stop]` is one epoch.
+    A subclass implements `build`, `batch_loss` and `scores`. recbench makes the batches, runs the
+    optimiser, stops at the epoch that is best on validation rows, keeps checkpoints and saves the
+    weights. One step of `[stop]` is one epoch.
     """
 
     learning_rate: float = Field(1e-3, gt=0, allow_inf_nan=False)
@@ -55,10 +56,10 @@ class TorchModel(Model):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method `build(self, train)`")
 
-    def loss(self, network: "Module", batch: Batch) -> "Tensor":
+    def batch_loss(self, network: "Module", batch: Batch) -> "Tensor":
         """The one number that the optimiser should lower on this batch."""
         raise NotImplementedError(
-            f"{type(self).__name__} needs a method `loss(self, network, batch)`"
+            f"{type(self).__name__} needs a method `batch_loss(self, network, batch)`"
         )
 
     def scores(self, network: "Module", batch: Batch) -> "Tensor":
@@ -81,14 +82,15 @@ class TorchModel(Model):
 
     def batches(self, train: Training, generator: np.random.Generator) -> Iterator[Batch]:
         """The batches of one epoch, in an order that `generator` draws."""
+        size = self.resolved(train).get("batch_size", self.batch_size)
         if self.batch_of == "pairs":
             order, rows = generator.permutation(len(train.rows)), train.rows
-            for some in slices(len(order), self.batch_size):
+            for some in slices(len(order), size):
                 yield Batch.of_pairs(rows.user[order[some]], rows.item[order[some]], train.shape[1])
             return
         histories, limit = self.histories(train), self.history_limit()
         users = generator.permutation(np.flatnonzero(histories.lengths > self.reads_order))
-        for some in slices(len(users), self.batch_size):
+        for some in slices(len(users), size):
             yield Batch(histories.take(users[some], limit and limit + 1), users[some])
 
     def optimizer(self, network: "Module") -> "Optimizer":
