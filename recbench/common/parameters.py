@@ -92,7 +92,7 @@ def _explain(cls: type[BaseModel], error: ValidationError) -> str:
     for part in path[:-1] if problem["type"] == "extra_forbidden" else path:
         if part in owner.model_fields:
             keys.append(str(part))
-            owner = next(_nested(owner.model_fields[str(part)].annotation), owner)
+            owner = next(nested_tables(owner.model_fields[str(part)].annotation), owner)
         elif isinstance(part, int) and keys:
             keys[-1] += f" #{part + 1}"
     prefix = f"{'.'.join(keys)}: " if keys else ""
@@ -108,8 +108,8 @@ def _explain(cls: type[BaseModel], error: ValidationError) -> str:
     return f"{prefix}{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"
 
 
-def _nested(annotation: Any) -> Iterator[type[BaseModel]]:
+def nested_tables(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _nested(argument)
+        yield from nested_tables(argument)
