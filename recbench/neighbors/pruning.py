@@ -64,7 +64,7 @@ def _kth_largest(keys: np.ndarray, k: int) -> int:
 
 
 @helper
-def _keep_largest(
+def keep_largest(
     owner: int, candidates: np.ndarray, values: np.ndarray, k: int, keys: np.ndarray
 ) -> int:
     """Move the k largest values and their candidates to the front, in order. Return how many.
@@ -113,7 +113,7 @@ def prune_product_rows(
             found[at] = sums[column] / (row_scales[row] * column_scales[column] + shrinkage)
             sums[column] = 0
         k = slots[n + 1] - slots[n]
-        for at in range(_keep_largest(owners[n], touched, found[:count], k, keys)):
+        for at in range(keep_largest(owners[n], touched, found[:count], k, keys)):
             kept_columns[slots[n] + at], kept_values[slots[n] + at] = touched[at], found[at]
 
 
@@ -162,7 +162,7 @@ def prune_candidates(
             shared = _count_bits(first & bits[other, 0]) + _count_bits(second & bits[other, 1])
             found[at] = (shared + (met[other] >> 1)) / norms[other]
             met[other] = 0
-        listed = _keep_largest(row, touched, found[:count], shortlist, keys)
+        listed = keep_largest(row, touched, found[:count], shortlist, keys)
         is_own[own] = 1
         for at in range(listed):
             other, shared = touched[at], 0
@@ -171,7 +171,7 @@ def prune_candidates(
             found[at] = shared / (norms[row] * norms[other])
         is_own[own] = 0
         k = slots[row + 1] - slots[row]
-        for at in range(_keep_largest(row, touched, found[:listed], k, keys)):
+        for at in range(keep_largest(row, touched, found[:listed], k, keys)):
             kept_columns[slots[row] + at], kept_values[slots[row] + at] = touched[at], found[at]
 
 

@@ -36,7 +36,7 @@ def select_top_k(
     is_single = scores.dtype == np.float32
     scores = np.require(scores, np.float32 if is_single else np.float64, ["C", "W"])
     scores[np.repeat(np.arange(len(scores)), np.diff(masked.indptr)), masked.indices] = -np.inf
-    return _lists(_select_float32 if is_single else _select_float64, (scores,), k, keys)
+    return selected_lists(_select_float32 if is_single else _select_float64, (scores,), k, keys)
 
 
 class RunningTopK:
@@ -79,10 +79,10 @@ def product_top_k(
         )
     scores = np.zeros(right.shape[1], np.float32)
     operands = *arrays_of(left), *arrays_of(right), *arrays_of(masked)[:2], scores
-    return _lists(_select_from_product, operands, k, keys)
+    return selected_lists(_select_from_product, operands, k, keys)
 
 
-def _lists(
+def selected_lists(
     select: Callable[..., bool], operands: tuple[np.ndarray, ...], k: int, keys: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     items = np.full((len(keys), k), -1, np.int32)
@@ -117,7 +117,7 @@ def _replace_worst(heap: _Heap, size: int, score: float, tie: int, item: int) ->
 
 
 @helper
-def _offer(heap: _Heap, score: float, key: int, item: int) -> bool:
+def offer(heap: _Heap, score: float, key: int, item: int) -> bool:
     """Let an item into the heap if it beats the worst there. False on NaN or +inf."""
     kept, ties, _ = heap
     if -np.inf < score < np.inf:
@@ -128,7 +128,7 @@ def _offer(heap: _Heap, score: float, key: int, item: int) -> bool:
 
 
 @helper
-def _sort(heap: _Heap) -> None:
+def sort_heap(heap: _Heap) -> None:
     """Best first."""
     kept, ties, items = heap
     for last in range(len(kept) - 1, 0, -1):
@@ -138,7 +138,7 @@ def _sort(heap: _Heap) -> None:
 
 
 @helper
-def _select_row(scores: np.ndarray, key: int, heap: _Heap) -> bool:
+def select_row(scores: np.ndarray, key: int, heap: _Heap) -> bool:
     """Let the best scores into the heap, and sort it, best first. False on NaN or +inf."""
     kept, size = heap[0], len(scores)
     for start in range(0, size, _RUN):
@@ -151,27 +151,27 @@ def _select_row(scores: np.ndarray, key: int, heap: _Heap) -> bool:
         if not any_candidate:
             continue
         for item in range(first, end):
-            if not scores[item] < worst and not _offer(heap, scores[item], key, item):
+            if not scores[item] < worst and not offer(heap, scores[item], key, item):
                 return False
-    _sort(heap)
+    sort_heap(heap)
     return True
 
 
 def _select(scores: np.ndarray, keys: np.ndarray, items: np.ndarray, best: np.ndarray) -> bool:
     ties = np.zeros(items.shape[1], np.uint64)
     for row in range(len(scores)):
-        if not _select_row(scores[row], keys[row], (best[row], ties, items[row])):
+        if not select_row(scores[row], keys[row], (best[row], ties, items[row])):
             return False
     return True
 
 
-_LISTS = reads("uint64"), writes("int32", 2), writes("float64", 2)
-_select_float32 = kernel(reads("float32", 2), *_LISTS, exact=True)(_select)
-_select_float64 = kernel(reads("float64", 2), *_LISTS, exact=True)(_select)
+LISTS = reads("uint64"), writes("int32", 2), writes("float64", 2)
+_select_float32 = kernel(reads("float32", 2), *LISTS, exact=True)(_select)
+_select_float64 = kernel(reads("float64", 2), *LISTS, exact=True)(_select)
 
 
 @jitable
-def _add_row(left: tuple[Any, ...], right: tuple[Any, ...], row: int, scores: np.ndarray) -> None:
+def add_row(left: tuple[Any, ...], right: tuple[Any, ...], row: int, scores: np.ndarray) -> None:
     """Add a row of left @ right to `scores`."""
     left_starts, left_columns, left_values = left
     starts, columns, values = right
@@ -187,7 +187,7 @@ def _take_positive(
     left: tuple[Any, ...], right: tuple[Any, ...], row: int,
     scores: np.ndarray, masked: np.ndarray, key: int, heap: _Heap,
 ) -> bool:  # fmt: skip
-    """Select among the positive scores that `_add_row` gave, and set all back to 0.
+    """Select among the positive scores that `add_row` gave, and set all back to 0.
 
     False if they do not fill the list, or if one is not finite.
     """
@@ -201,9 +201,9 @@ def _take_positive(
             column = np.uint32(columns[at])
             score, scores[column] = scores[column], 0
             if not score < worst:
-                finite &= _offer(heap, score, key, column)
+                finite &= offer(heap, score, key, column)
                 worst = np.float32(kept[0])
-    _sort(heap)
+    sort_heap(heap)
     return finite and items[-1] >= 0
 
 
@@ -215,10 +215,10 @@ def _multiply(
 ) -> None:  # fmt: skip
     left, right = (left_starts, left_columns, left_values), (starts, columns, values)
     for row in range(len(scores)):
-        _add_row(left, right, row, scores[row])
+        add_row(left, right, row, scores[row])
 
 
-@kernel(*CSR, *CSR, *CSR[:2], writes("float32"), *_LISTS, exact=True)
+@kernel(*CSR, *CSR, *CSR[:2], writes("float32"), *LISTS, exact=True)
 def _select_from_product(
     left_starts: np.ndarray, left_columns: np.ndarray, left_values: np.ndarray,
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
@@ -234,14 +234,14 @@ def _select_from_product(
         for entry in range(left_starts[row], left_starts[row + 1]):
             terms += starts[left_columns[entry] + 1] - starts[left_columns[entry]]
         if terms < len(scores):  # quicker to visit the terms again than to scan the row
-            _add_row(left, right, row, scores)
+            add_row(left, right, row, scores)
             if _take_positive(left, right, row, scores, seen, keys[row], heap):
                 continue
             items[row], best[row] = -1, -np.inf
-        _add_row(left, right, row, scores)
+        add_row(left, right, row, scores)
         for item in seen:
             scores[item] = -np.inf
-        if not _select_row(scores, keys[row], heap):
+        if not select_row(scores, keys[row], heap):
             return False
         for item in range(len(scores)):
             scores[item] = 0

@@ -1,24 +1,33 @@
 """Neighbour lists for a fit: the memory that they take, and how tuning trials share them."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
 from recbench.data.training import Training
 from recbench.models.model import Context, Needs
-from recbench.neighbors.product import Product, largest_in_rows
+from recbench.neighbors.product import largest_in_rows
 from recbench.neighbors.rule import SimilarityRule
-from recbench.neighbors.search import Nearest, longest_lists
+from recbench.neighbors.search import longest_lists
 
 _ENTRY_BYTES = 8  # a float32 and an int32
 _ROW_BYTES = 40  # of a training row: in the matrix, in its transpose, and in counting the work
 _TASK_BYTES = 32  # of a column, while a task builds a row
 
 
+class ListSource(Protocol):
+    """A matrix of which only each row's k largest entries are ever stored."""
+
+    def lengths(self, k: int) -> np.ndarray: ...
+
+    def lists(self, k: int, engine: Engine) -> sparse.csr_array: ...
+
+
 def neighbor_lists(
-    source: Nearest | Product, k: int, context: Context, name: str, settings: Any
+    source: ListSource, k: int, context: Context, name: str, settings: Any
 ) -> sparse.csr_array:
     """`source.lists(k)`, which the caller may change.
 
