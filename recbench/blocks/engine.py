@@ -40,9 +40,10 @@ def task_key(name: str, number: int) -> tuple[str, int]:
 class Engine:
     """At most `workers` busy threads. Inside `with`, BLAS runs on one thread per task."""
 
-    def __init__(self, workers: int = 1, scheduler: str | None = None) -> None:
+    def __init__(self, workers: int = 1, scheduler: str | None = None, device: str = "cpu") -> None:
         self.workers = workers
         self.scheduler = scheduler
+        self.device = device  # as asked for, for the models that use PyTorch
         self.tasks_run = 0
         self._pool: ThreadPoolExecutor | None = None
         self._client: Any = None
@@ -50,7 +51,7 @@ class Engine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It comes back closed, with no threads and no connection."""
-        return Engine, (self.workers, self.scheduler)
+        return Engine, (self.workers, self.scheduler, self.device)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

@@ -42,7 +42,8 @@ class Context:
         For `iterate`. What it keeps here is saved in checkpoints, and is here again when an
         interrupted fit goes on.
     device : str
-        Where PyTorch should compute: "cpu", "cuda" or "mps".
+        Where PyTorch should compute: "cpu", "cuda" or "mps". It follows `--device` for a model
+        whose `requires` holds "torch".
     """
 
     seed: int = 0

@@ -75,6 +75,11 @@ class NetworkPredictor(DataclassPredictor):
         folded._are_new_users = True
         return folded
 
+    def embeddings(self) -> dict[str, np.ndarray]:
+        with _ONE_AT_A_TIME:
+            vectors = self.model.embeddings(self._network)
+        return {side: table.numpy(force=True) for side, table in vectors.items()}
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         if find_spec("torch") is None:

@@ -14,6 +14,7 @@ from recbench.data.sequences import Sequences
 from recbench.data.training import Training
 from recbench.models.model import Context, Model, Needs
 from recbench.models.networks.epochs import Epochs
+from recbench.models.networks.sizes import counted_sizes
 from recbench.predictors.network import NetworkPredictor, as_sequences, dense_weights
 from recbench.predictors.network_batch import Batch
 from recbench.predictors.predictor import Predictor
@@ -119,6 +120,10 @@ class TorchModel(Model):
         predictor.device, predictor.threads = context.device, context.workers
         return predictor
 
+    def embeddings(self, network: "Module") -> "dict[str, Tensor]":
+        """Its vectors for `recbench embeddings`, under "user" and "item", a row for each."""
+        return {}
+
     def histories(self, train: Training) -> Sequences:
         """Each user's training items; oldest first and with repeats if the model `reads_order`."""
         return train.sequences if self.reads_order else as_sequences(train.shared_matrix())
@@ -133,9 +138,19 @@ class TorchModel(Model):
         return self.batch_of != "pairs" if self.folds_in is None else self.folds_in
 
     def sizes(self, train: Training) -> tuple[int, int]:
-        """How many numbers the weights have, and how many a step on one batch holds besides."""
-        return 0, 0
+        """How many numbers the weights have, and how many a step on one batch holds besides.
+
+        By default they are counted in a step on PyTorch's `meta` device, which takes no memory.
+        Override it if your network cannot run there, since that leaves it uncounted.
+        """
+        return counted_sizes(self, train)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        weights, batch = self.sizes(train)
-        return Needs(held=4 * 7 * weights, working=4 * batch)
+        weights, step = self.sizes(train)
+        # The weights, Adam's two moments, and the predictors of the latest and the best epoch.
+        copies = 5 + bool(self.averaging) + 2 * (type(self).predictor is TorchModel.predictor)
+        return Needs(
+            held=4 * copies * weights,
+            working=4 * (2 * weights + step),  # a gradient is added up from its parts
+            advice="lower `batch_size`, or make the network smaller",
+        )

@@ -28,6 +28,7 @@ _BYTES_PER_ID = 200
 _SHORT_ID_BYTES = 100
 _COPIES_OF_LONG_IDS = 8  # measured, through loading, scoring and saving
 _BYTES_PER_EVENT, _BYTES_PER_STREAMED_EVENT = 100, 40  # where a split by time divides repeats
+_TORCH_BYTES = 300 * MIB  # measured for its CPU build, with an optimiser
 
 _Fit = tuple[RunPlan, Model, Training]
 
@@ -68,9 +69,11 @@ def _side_bytes(dataset: Dataset) -> int:
 def check_memory(runs: Sequence[RunPlan], train: Training, plan: MemoryPlan) -> int:
     """The estimated peak in bytes."""
     fits = [(run, model, input_of(model, train)) for run in runs for model in run.extremes()]
+    has_torch = any("torch" in run.model.requires for run in runs)  # it stays for later fits
+    runtime = RUNTIME_BYTES + _TORCH_BYTES * has_torch
 
     def peak(plan: MemoryPlan, among: Sequence[_Fit]) -> int:
-        return RUNTIME_BYTES + plan.held + max(_working_bytes(*fit, plan) for fit in among)
+        return runtime + plan.held + max(_working_bytes(*fit, plan) for fit in among)
 
     peaks = [peak(plan, [fit]) for fit in fits]
     if max(peaks) <= plan.budget:

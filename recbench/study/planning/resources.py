@@ -16,8 +16,9 @@ from recbench.blocks.cache import Cache
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, default_budget, parse_size
 from recbench.blocks.workspace import Workspace
-from recbench.common.errors import InputError
+from recbench.common.errors import InputError, unknown_name
 from recbench.common.limits import MAX_WORKERS
+from recbench.common.torch_library import DEVICES, ready_device
 from recbench.data.dataset import Dataset
 from recbench.data.training import Training
 from recbench.models.factor.model import FactorModel
@@ -38,6 +39,7 @@ class Resources:
     scheduler: str | None
     flags: Sequence[str]  # those that were given and that bear on the figures
     jobs: int | None = None  # processes that fit at once; None leaves it to the scheduler, if any
+    device: str = "auto"
 
     @classmethod
     def of(
@@ -49,18 +51,24 @@ class Resources:
         scheduler: str | None = None,
         cache_limit: str | int | None = None,
         jobs: int | None = None,
+        device: str = "auto",
     ) -> Self:
         for flag, count in (("--workers", workers), ("--jobs", jobs)):
             if count is not None and not 1 <= count <= MAX_WORKERS:
                 raise InputError(f"{flag} must be from 1 to {MAX_WORKERS}, not {count}")
+        if device not in DEVICES:
+            raise unknown_name("device", str(device), DEVICES)
+        if device in ("cuda", "mps") and scheduler is None:  # a cluster's workers look for theirs
+            ready_device(device)
         budget = default_budget() if memory is None else parse_size(memory)
         flags = [] if memory is None else ["--memory", f"{-(-budget // MIB)}M"]
         flags += [] if workers is None else ["--workers", str(workers)]
         flags += [] if jobs is None else ["--jobs", str(jobs)]
+        flags += [] if device == "auto" else ["--device", device]
         if workers is None:  # as many as the budget can feed
             cores = ceil(min(CPU_COUNT, cgroups.cpu_quota()))
             workers = max(1, min(cores, (budget - RUNTIME_BYTES) // (48 * MIB)))
-        return cls(data, Cache(cache, cache_limit), budget, workers, scheduler, flags, jobs)
+        return cls(data, Cache(cache, cache_limit), budget, workers, scheduler, flags, jobs, device)
 
     def load(self, study: Study, progress: Callable[[str], None] = lambda text: None) -> Dataset:
         return study.load(self.data, max(self.memory, RUNTIME_BYTES), self.workers, progress)
@@ -82,7 +90,7 @@ class Resources:
     @contextmanager
     def workspace(self, plan: MemoryPlan) -> Iterator[Workspace]:
         self.cache.check()
-        with Engine(self.workers, self.scheduler) as engine:
+        with Engine(self.workers, self.scheduler, self.device) as engine:
             engine.preload("recbench.models", "recbench.solvers")
             hardware = f"{cpu_name(engine)}, {engine.slots} threads"
             with Workspace(engine, self.cache, plan, hardware) as workspace:

@@ -20,7 +20,7 @@ from recbench.study.planning.task import Task
 from recbench.study.running.cluster import ATTEMPTS
 from recbench.study.running.fit import FitJob, FitResult
 from recbench.study.running.remote import JobSettings, NotForWorkers, do_jobs, end_run
-from recbench.study.running.worker import J
+from recbench.study.running.worker import J, Tracebacks
 
 _CHECK_SECONDS = 1.0
 _FUTURE_SECONDS = 1.0  # quicker trials go several to a future, which itself costs about 15 ms
@@ -49,6 +49,9 @@ class ClusterExecutor:
     _trial_seconds: dict[RunPlan, float] = field(default_factory=dict)  # as last seen
     _kept_here: set[RunPlan] = field(default_factory=set)
     _has_ended: bool = False
+
+    def __post_init__(self) -> None:
+        self._tracebacks = Tracebacks(self.listener)
 
     def run(self, work: Iterator[Callable[[], None]]) -> None:
         """Make these calls, which use `map`. One that raises `NotForWorkers` is left undone."""
@@ -138,7 +141,7 @@ class ClusterExecutor:
             raise
         except Exception as error:
             raise RunError(f"a worker failed on {task.name}: {error!r}") from error
-        for result in results:
+        for result in map(self._tracebacks.shown, results):
             if isinstance(result, FitResult):
                 result.record.shared = True
                 result.record.cpu += f", shared by {self.settings.shared_by}"

@@ -5,7 +5,6 @@ Studies, their workers, `recbench.fit` and the contract suite all come through `
 
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from math import isfinite, nan, sqrt
 from pathlib import Path
 from time import perf_counter
@@ -20,6 +19,8 @@ from recbench.blocks.workspace import Usage
 from recbench.common.bands import map_bands, sum_of_squares
 from recbench.common.errors import InputError, NonFinitePredictions, RunError
 from recbench.common.hashing import digest
+from recbench.common.torch_library import device_name
+from recbench.common.tracebacks import own_traceback
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.models.model import Context, Model
 from recbench.predictors.predictor import Predictor
@@ -38,6 +39,7 @@ from recbench.study.running.worker import Worker
 from recbench.study.training.early_stopping import EarlyStop, early_stop
 from recbench.study.training.loop import Trained
 from recbench.study.training.trainer import Trainer, predicts_ratings
+from recbench.study.training.validation import Criterion
 from recbench.study.tuning.choice import Choice
 
 
@@ -46,13 +48,12 @@ class FitResult:
     record: FitRecord
     tables: FitTables
     model: FittedModel | PackedModel | None = None  # None if the fit diverged or failed
+    traceback: str = ""  # of a failure outside recbench's own code
 
 
 def run_fit(task: Task, fit: Fit, choice: Choice, worker: Worker) -> FitResult:
     """Train the model on the task's training rows, and score it on the test rows."""
     run, meter, seed = task.run, worker.meter, task.seed_of(fit)
-    for library in run.model.requires:
-        import_module(library)  # off the clock
     model = run.with_params(choice.params)
     result = _unfitted(task, fit, choice, worker)
     record, tables = result.record, result.tables
@@ -62,7 +63,14 @@ def run_fit(task: Task, fit: Fit, choice: Choice, worker: Worker) -> FitResult:
     worker.release(unless=settings)
     context, folder = worker.context(task, seed), worker.checkpoints(fit.key)
     checkpoint = folder and folder / params
-    stopping = _stopping(task, fit, model, choice, context, checkpoint)
+    record.device = device_name(context.device)
+    criterion = run.stopping_criterion(fit.solver, task.evaluate, task.dataset.implicit)
+    record.validation_metric = criterion.column if criterion else ""
+    try:
+        stopping = _stopping(task, fit, model, criterion, choice, context, checkpoint)
+    except NonFinitePredictions as error:
+        record.status, record.notes = "diverged", [*record.notes, str(error)]
+        return result
     shared = worker.shared(settings, lambda _: _Preparation(model, task, context, worker))
     record.params |= shared.trainer.automatic_params()
 
@@ -113,6 +121,7 @@ class FitJob:
             result.record.status = "diverged"
         except Exception as error:
             result = self.failure(task, f"{type(error).__name__}: {error}", worker)
+            result.traceback = own_traceback(error)
         model = result.model if result.record.model_saved else None
         result.model = model.as_saved() if isinstance(model, FittedModel) else None
         return result
@@ -161,10 +170,16 @@ def _shown_params(model: Model) -> dict[str, Any]:
 
 
 def _stopping(
-    task: Task, fit: Fit, model: Model, choice: Choice, context: Context, checkpoint: Path | None
+    task: Task,
+    fit: Fit,
+    model: Model,
+    criterion: Criterion | None,
+    choice: Choice,
+    context: Context,
+    checkpoint: Path | None,
 ) -> EarlyStop:
     run = task.run
-    if not (criterion := run.stopping_criterion(fit.solver, task.evaluate, task.dataset.implicit)):
+    if criterion is None:
         return EarlyStop()
     is_like_the_trials = fit.solver == run.trial_solver and context.seed == task.seed
     known = choice.best_step if is_like_the_trials else None

@@ -17,6 +17,7 @@ import psutil
 import pyarrow
 
 from recbench.blocks.engine import Engine
+from recbench.common.torch_library import loaded_bytes
 
 _SAMPLER = Path(__file__).with_name("memory_sampler.py")
 _GROWTH_WORTH_COLLECTING = 16 * 2**20  # a full collection takes a tenth of a second
@@ -34,7 +35,7 @@ class MemoryMeter:
         self._sampler: subprocess.Popen[bytes] | None = None
         self._high_water = _high_water_mark()
         self._peak = self._recent_peak = 0
-        self._base = 0  # in use before the first fit: the interpreter, libraries and data
+        self._base = 0  # in use before the first fit: Python, the data, libraries but PyTorch
         self._left_over = 0  # in use at the last restart besides that, and not the fit's own
         self._after_collection = 0
 
@@ -67,7 +68,7 @@ class MemoryMeter:
     def restart(self, held: int = 0) -> None:
         """Begin a fit. Of what is in use now, only the base and `held` bytes count towards it."""
         now = self._settle()
-        self._base = self._base or now
+        self._base = self._base or now - loaded_bytes()
         self._left_over = now - self._base - held
         self._recent_peak = now
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO, Self
@@ -149,8 +148,7 @@ class _RemoteWorker:
             self._task = None
             self._worker.release()
             task = replace(task, memory_plan=plan)
-            for library in task.run.model.requires:
-                import_module(library)
+            self._worker.load_libraries(task.run.model)
             check_memory([task.run], task.train, plan)
             self._task = task
         return self._task, jobs

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from recbench.blocks.chunks import DamagedStore
 from recbench.blocks.workspace import Workspace
-from recbench.models.model import Context
+from recbench.common.torch_library import ready_device
+from recbench.models.model import Context, Model
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import resident_limit
 from recbench.study.planning.task import Task
@@ -35,6 +37,20 @@ class Executor(Protocol):
         """Each job with its result, as soon as it ends."""
 
 
+class Tracebacks:
+    """Shows those of failed jobs, each once. They are never saved, since they hold paths."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._seen = listener, set[str]()
+
+    def shown(self, result: T) -> T:
+        if (text := getattr(result, "traceback", "")) not in self._seen:
+            self._seen.add(text)
+            for line in text.splitlines():
+                self._listener.say(line)
+        return result
+
+
 class Worker:
     """Holds the live things that jobs use, and what one job leaves for the next."""
 
@@ -52,6 +68,7 @@ class Worker:
         self._checkpoints = checkpoints
         self._shared: tuple[Any, Any] | None = None
         self._open = ExitStack()
+        self._tracebacks = Tracebacks(self.listener)
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +77,7 @@ class Worker:
         self.release()
 
     def map(self, task: Task, jobs: Sequence[J]) -> Iterator[tuple[J, Any]]:
-        return ((job, self.do(task, job)) for job in jobs)
+        return ((job, self._tracebacks.shown(self.do(task, job))) for job in jobs)
 
     def do(self, task: Task, job: Job) -> Any:
         for _ in range(_ATTEMPTS - 1):
@@ -72,16 +89,23 @@ class Worker:
             self.release()
         return job.run(task, self)
 
+    def load_libraries(self, model: Model) -> str:
+        """Import what it requires, off its clock and its memory, and give its device."""
+        device = ready_device(self.workspace.engine.device) if "torch" in model.requires else "cpu"
+        for library in model.requires:
+            import_module(library)
+        return device
+
     def context(self, task: Task, seed: int) -> Context:
         """What a model gets for a fit of this task."""
-        name, workspace = task.name, self.workspace
+        name, workspace, device = task.name, self.workspace, self.load_libraries(task.run.model)
 
         def progress(text: str) -> None:
             self.listener.working(f"{name}: {self.stage}{text}")
 
         workspace.on_build = lambda role: progress(f"building the {role} store")
         workspace.block_memory.limit = resident_limit(task.run, task.train, workspace.plan)
-        return Context(seed, workspace.engine, workspace, progress=progress)
+        return Context(seed, workspace.engine, workspace, progress=progress, device=device)
 
     def checkpoints(self, key: str) -> Path | None:
         """The folder for the checkpoints of the trial or fit that has this key."""

@@ -1,7 +1,8 @@
 """Ends a final fit at the step that is best on validation rows."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from recbench.evaluation.protocol import CannotFoldIn
@@ -20,6 +21,7 @@ class EarlyStop:
 
     validator: Validator | None = None  # the split's own validation rows judge the fit as it goes
     best: BestStep | None = None  # or the step was found beforehand, on a part of the training rows
+    curve: Mapping[float, float] = field(default_factory=dict)  # its score there, by step
 
     def fit(
         self, trainer: Trainer, plan: SolverPlan, test_error: Scorer | None, checkpoint: Path | None
@@ -28,6 +30,8 @@ class EarlyStop:
         trained = trainer.fit(
             plan, validator=self.validator, test_error=test_error, checkpoint=checkpoint
         )
+        for row in trained.trace:
+            row |= {"validation": self.curve[row["step"]]} if row["step"] in self.curve else {}
         if self.best and trained.status == "max-steps" and not self.best.ran_out:
             return replace(trained, status="early-stop")
         if (self.best or self.validator) and trained.status in ("max-steps", "time-limit"):
@@ -58,5 +62,6 @@ def early_stop(
             path = checkpoint and checkpoint.with_suffix(f".fold{number}")
             fit = fit_on_fold(model, plan, fold, context, criterion, path)
             fits.append(fit := replace(fit, predictor=None))
-        return EarlyStop(best=BestStep.of(fits))
+        curve = {row["step"]: row["validation"] for row in fits[0].trace if "validation" in row}
+        return EarlyStop(best=BestStep.of(fits), curve=curve)
     return EarlyStop()

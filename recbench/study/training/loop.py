@@ -6,7 +6,7 @@ That is the clock, the limits, the trace, early stopping and checkpoints.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from math import inf, nan
+from math import inf, isfinite, nan
 from pathlib import Path
 from time import monotonic, perf_counter
 from typing import Any, Protocol
@@ -159,7 +159,7 @@ def run_steps(
     step, snapshot, measures_there = history.steps, None, steps.measures
     if validator is None:
         snapshot = None if status == "diverged" else steps.snapshot()
-    elif history.best_snapshot is None:
+    elif history.best_snapshot is None or not isfinite(steps.measures.get("loss", 0.0)):
         status = "diverged"
     else:
         step, snapshot = history.best_step, history.best_snapshot
