@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 def counted_sizes(model: "TorchModel", train: Training) -> tuple[int, int]:
     """The numbers in the weights, and those in the tensors of one step."""
     ready_device("cpu")
-    torch, weights, kept = import_torch(), 0, dict[int, Any]()
+    torch, weights, kept = import_torch(), dict[int, Any](), dict[int, Any]()
+
+    def note(module: Any, name: str, weight: Any) -> None:
+        weights[id(weight)] = weight
 
     def keep(tensor: Any) -> Any:
         whole = tensor if tensor._base is None else tensor._base
@@ -25,13 +28,15 @@ def counted_sizes(model: "TorchModel", train: Training) -> tuple[int, int]:
             kept[id(whole)] = whole
         return tensor
 
-    # Code that looks at values fails on `meta`. A true fault shows again in the fit.
+    # Code that looks at values fails on `meta`, so what has been seen until then must do.
+    # A true fault shows again in the fit.
     with seeded_generators(0), suppress(Exception):
-        with torch.device("meta"):
+        registering = torch.nn.modules.module.register_module_parameter_registration_hook
+        with torch.device("meta"), registering(note):
             network = model.build(train)
-        weights = sum(weight.numel() for weight in network.parameters())
         batch = next(iter(model.batches(train, np.random.default_rng(0))))
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
             model.batch_loss(network.to("meta"), replace(batch, device="meta"))
     sizes = [tensor.numel() for tensor in kept.values()]
-    return weights, sum(sizes) + 2 * max(sizes, default=0)  # gradients flow into and out of each
+    step = sum(sizes) + 2 * max(sizes, default=0)  # gradients flow into and out of each
+    return sum(weight.numel() for weight in weights.values()), step

@@ -141,7 +141,7 @@ class TorchModel(Model):
         """How many numbers the weights have, and how many a step on one batch holds besides.
 
         By default they are counted in a step on PyTorch's `meta` device, which takes no memory.
-        Override it if your network cannot run there, since that leaves it uncounted.
+        Override it if your network cannot run there, since the count then stops short.
         """
         return counted_sizes(self, train)
 
