@@ -1,10 +1,13 @@
-"""GF-CF and EASE beside plain SciPy: a fit and every user's top 20, at equal threads.
+"""GF-CF, EASE and SLIM beside their peers: a fit and every user's top 20, at equal threads.
 
 Each race returns its figures by name. The long ones are commands:
 
 python -m benchmarks.linear_races gf-cf
 python -m benchmarks.linear_races ease ITEMS [USERS]
 python -m benchmarks.linear_races amazon-book MODEL MEMORY      such as: gf-cf 2G
+python -m benchmarks.linear_races slim DATA LIBRARY [PYTHON]    such as: ml-100k irspack
+
+LIBRARY is irspack, lenskit or scikit-learn, and PYTHON an interpreter that has it.
 """
 
 import json
@@ -18,6 +21,7 @@ from scipy import sparse
 
 import recbench
 from recbench.data.training import training_of
+from recbench.neighbors.csr import as_csr
 from recbench.study.file.source import find_study
 
 from .cases import REAL, SMALL, WORKERS, timed
@@ -26,7 +30,7 @@ GOWALLA = 29_858, 40_981, 810_128  # users, items and training rows
 AMAZON_BOOK = 52_643, 91_599, 2_380_730
 FIGURES = [
     "seconds", "peer seconds", "speed-up", "peak MiB", "peer peak MiB", "memory ratio",
-    "share of lists in common",
+    "share of lists in common", "CPU seconds", "peer CPU seconds",
 ]  # fmt: skip
 
 _ITEMS_PER_GENRE = 300
@@ -51,7 +55,7 @@ def gf_cf():
     """On Gowalla, or on a synthetic set of its size."""
     if SMALL:
         return _race(interactions(200, 300, 4000), "gf-cf", rank=8, alpha=0.3)
-    history = _gowalla() if REAL else interactions(*GOWALLA)
+    history = _history("gowalla") if REAL else interactions(*GOWALLA)
     return _race(history, "gf-cf", rank=256, alpha=0.3)
 
 
@@ -59,6 +63,13 @@ def ease(items=300 if SMALL else 12_000, users=None):
     """On a synthetic set, by default with Gowalla's users per item and rows per user."""
     users = users or items * GOWALLA[0] // GOWALLA[1]
     return _race(interactions(users, items, users * GOWALLA[2] // GOWALLA[0]), "ease", reg=80.0)
+
+
+def slim(data, library, python=sys.executable):
+    """With a penalty of 200, which suits most public sets, and with every weight kept."""
+    history = _history(data)
+    params = {"alpha": 200 / history.shape[0], "l1_ratio": 0.001, "neighbors": history.shape[1]}
+    return _race(history, "slim", library, python, **params)
 
 
 def amazon_book(model, memory):
@@ -78,28 +89,33 @@ def amazon_book(model, memory):
     return {"seconds": seconds, "peak MiB": fit["peak_mib"], "NDCG@20": fit["ndcg@20"]}
 
 
-def _gowalla():
-    dataset = find_study({"data": {"name": "gowalla"}}).load(None, 2**31, WORKERS)
-    return training_of(dataset, dataset.folds[0]).matrix()
+def _history(name):
+    """The training rows of the data set's own split, or all rows if it has none."""
+    dataset = find_study({"data": {"name": name}}).load(None, 2**31, WORKERS)
+    if dataset.folds:
+        return training_of(dataset, dataset.folds[0]).matrix()
+    return as_csr(dataset.rows.pattern(dataset.shape))
 
 
-def _race(history, model, **params):
+def _race(history, model, peer="peer", python=sys.executable, **params):
     with TemporaryDirectory() as folder:
         sparse.save_npz(Path(folder, "history.npz"), history, compressed=False)
-        ours, theirs = (_run_side(folder, who, model, params) for who in ("ours", "peer"))
-    seconds, peaks = (
-        [float(side[name]) for side in (ours, theirs)] for name in ("seconds", "peak_mib")
+        ours = _run_side(sys.executable, folder, "ours", model, params)
+        theirs = _run_side(python, folder, peer, model, params)
+    seconds, cpu, peaks = (
+        [float(side[name]) for side in (ours, theirs)]
+        for name in ("seconds", "cpu_seconds", "peak_mib")
     )
     # A user with no rows has nothing but ties.
     lists = [side["lists"][np.diff(history.indptr) > 0] for side in (ours, theirs)]
     in_common = float((lists[0][:, :, None] == lists[1][:, None, :]).any(axis=2).mean())
-    figures = *seconds, seconds[1] / seconds[0], *peaks, peaks[1] / peaks[0], in_common
+    figures = *seconds, seconds[1] / seconds[0], *peaks, peaks[1] / peaks[0], in_common, *cpu
     return dict(zip(FIGURES, figures, strict=True))
 
 
-def _run_side(folder, who, model, params):
+def _run_side(python, folder, who, model, params):
     arguments = [folder, who, model, json.dumps(params), str(WORKERS)]
-    command = [sys.executable, "-m", "benchmarks.linear_side", *arguments]
+    command = [python, "-m", "benchmarks.linear_side", *arguments]
     subprocess.run(command, check=True, cwd=Path(__file__).parent.parent)
     with np.load(Path(folder, f"{who}.npz")) as found:
         return dict(found)
@@ -107,5 +123,5 @@ def _run_side(folder, who, model, params):
 
 if __name__ == "__main__":
     name, *given = sys.argv[1:]
-    race = {"gf-cf": gf_cf, "ease": ease, "amazon-book": amazon_book}[name]
+    race = {"gf-cf": gf_cf, "ease": ease, "slim": slim, "amazon-book": amazon_book}[name]
     print(json.dumps(race(*(int(word) if word.isdigit() else word for word in given)), indent=1))

@@ -1,6 +1,6 @@
 """One side of a race in linear_races.py, as a process of its own so that its peak is its own.
 
-python -m benchmarks.linear_side FOLDER ours|peer MODEL PARAMETERS WORKERS
+python -m benchmarks.linear_side FOLDER ours|peer|LIBRARY MODEL PARAMETERS WORKERS
 """
 
 import json
@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 from scipy import sparse
@@ -39,9 +39,12 @@ def ours(history, model, params, workers):
 
 
 @contextmanager
-def peer(history, model, params, workers):
+def peer(who, history, model, params, workers):
     with threadpool_limits(workers):
-        yield partial(getattr(linear_peers, model.replace("-", "_")), history, **params)
+        if model == "slim":
+            yield linear_peers.SLIM[who](history, workers, params["alpha"], params["l1_ratio"])
+        else:
+            yield partial(getattr(linear_peers, model.replace("-", "_")), history, **params)
 
 
 def peak_mib():
@@ -53,12 +56,12 @@ def peak_mib():
 
 def main(folder, who, model, params, workers):
     history = sparse.load_npz(Path(folder, "history.npz"))
-    side = {"ours": ours, "peer": peer}[who]
+    side = ours if who == "ours" else partial(peer, who)
     with side(history, model, json.loads(params), int(workers)) as fit_and_rank:
-        started = perf_counter()
+        started, used = perf_counter(), process_time()
         lists = fit_and_rank()
-        seconds = perf_counter() - started
-    np.savez(Path(folder, f"{who}.npz"), lists=lists, seconds=seconds, peak_mib=peak_mib())
+        times = {"seconds": perf_counter() - started, "cpu_seconds": process_time() - used}
+    np.savez(Path(folder, f"{who}.npz"), lists=lists, peak_mib=peak_mib(), **times)
 
 
 if __name__ == "__main__":
