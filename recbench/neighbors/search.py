@@ -3,6 +3,8 @@
 The exact search visits each pair once for every feature (a tag or an interaction) that it shares,
 so one popular tag makes it quadratic. The approximate search follows a popular feature only to
 those of its members that have the fewest features, for whom sharing it adds the most to a cosine.
+Its candidates are ordered by a lower bound on their cosine, which counts the features through which
+they were met and the 128 commonest. The best 4·k get their exact cosine, and the best k stay.
 """
 
 from dataclasses import replace

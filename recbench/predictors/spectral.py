@@ -32,6 +32,9 @@ class ProjectionPredictor(HistoryPredictor):
     def score_users(self, users: np.ndarray) -> np.ndarray:
         return _weighted(self.history[users], self.weights) @ self.factors @ self.factors.T
 
+    def embeddings(self) -> dict[str, np.ndarray]:
+        return {"item": self.factors}
+
     def users_at_once(self, memory_bytes: int) -> int:
         strips = memory_bytes // (STRIP_BYTES * self.n_items)
         return int(np.clip(USERS_PER_STRIP * strips, USERS_PER_STRIP, _MOST_USERS))
@@ -89,6 +92,9 @@ class GraphFilterPredictor(HistoryPredictor):
 
     def users_at_once(self, memory_bytes: int) -> int:
         return self.projection.users_at_once(memory_bytes)
+
+    def embeddings(self) -> dict[str, np.ndarray]:
+        return self.projection.embeddings()
 
     def fold_in(self, histories: sparse.csr_array) -> Self:
         return replace(self, projection=self.projection.fold_in(histories))

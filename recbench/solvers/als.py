@@ -11,7 +11,14 @@ from recbench.solvers.solver import Progress, Solver, State
 
 
 class ALS(Solver):
-    """Alternating least squares: all items, then all users, then the least penalty for P·Qᵀ."""
+    """Alternating least squares: all items, then all users, then the least penalty for P·Qᵀ.
+
+    The last part rebalances P against Q, which changes no prediction. With a small penalty, that
+    balance would otherwise be the slowest thing to converge.
+
+    For `mf-implicit`, each side moves 1.5 times the way to its solution from the second step on.
+    The objective still falls at every step, and the optimum is the same.
+    """
 
     window: ClassVar[int] = 2
     factor_copies: ClassVar[float] = 3.5

@@ -50,7 +50,21 @@ def update_triples(
 
 
 class Loop(StochasticSolver):
-    """Gradient steps one at a time in plain Python: the reference."""
+    """Gradient steps one at a time in plain Python: the reference.
+
+    It visits cells by user and then item, and for sSVD block by block. With α the learning rate, a
+    and b the penalties, and n the counts of cells:
+
+        e = y_ui − p_u·q_i
+        for k in range(rank):
+            p_u[k] += α·e·q_i[k] − α·(a_u / n_u)·p_u[k]
+            q_i[k] += α·e·p_u[k] − α·(b_i / n_i)·q_i[k]    # with the new p_u[k]
+
+    Unless it is given, α starts at 0.25 / max |y| and grows by 5% after each epoch that lowers the
+    objective. An epoch that raises it is undone, α is halved, and the factors are rebalanced. The
+    textbook's `learning_rate = 0.05`, `reg = 0.04` and `start_scale = 0.01` suit the `toy` study,
+    but overflow on every MovieLens fold.
+    """
 
     update_cells = staticmethod(update_cells)
     update_triples = staticmethod(update_triples)

@@ -14,7 +14,10 @@ _STEPS_BETWEEN_RESTARTS = 10
 
 
 class Vectorized(Solver):
-    """Preconditioned conjugate gradients on whole arrays, with an exact line search."""
+    """Preconditioned conjugate gradients on whole arrays, with an exact line search.
+
+    It rebalances the factors, as `als` does, after every tenth step.
+    """
 
     window: ClassVar[int] = _STEPS_BETWEEN_RESTARTS
     factor_copies: ClassVar[float] = 9

@@ -34,7 +34,13 @@ class ItemKNN(BaselineParameters):
     """
 
     feedback: Literal["auto", "implicit", "explicit"] = "auto"
-    """With "implicit" it only ranks, as on implicit data; with "explicit", by predicted rating."""
+    """What the model does with ratings. "auto" predicts them, and ranks by Σ w. "implicit" only
+    ranks, as on implicit data. "explicit" ranks by predicted rating, which makes poor lists, and
+    cannot score a new user.
+
+    Only "implicit" learns from unrated rows. Unless `neighbors` is set, each call that predicts
+    ratings computes its similarities again, so ask for many pairs at once.
+    """
     neighbors: int | None = Field(None, ge=1)
     """How many nearest items each target keeps. Unset: 100 for lists, all for ratings."""
     similarity_shrinkage: float | None = Field(None, ge=0, le=1e9)
@@ -46,7 +52,10 @@ class ItemKNN(BaselineParameters):
     shrinkage: float = Field(1.0, gt=0, allow_inf_nan=False)
     """The weight of the baseline in every predicted rating."""
     item_similarity: Source = "interactions"
-    """interactions, tags, links, identity, or auto for the side data if there is any."""
+    """What items are compared by. "tags" can score an item with no training row. "links" gives 1
+    where the target links to an item. "auto" takes the larger of the two where the data has them,
+    and else "interactions". With "identity", no item has a neighbour.
+    """
     min_similarity: float = Field(0.0, ge=0, le=1)
     """Smaller similarities count as 0."""
 

@@ -38,7 +38,17 @@ _BYTES_PER_USER_CANDIDATE = 140  # while the nearest are picked
 
 
 class DaiSSVD(FactorModel):
-    """sSVD as its paper runs it: each cell is the weighted mean of its five heaviest ratings."""
+    """sSVD as its paper runs it: each cell is the weighted mean of its five heaviest ratings.
+
+    The rating of (u′, i′) has this weight in the cell (u, i), where z holds the 5, 25, 50, 75 and
+    95% quantiles of a user's or an item's training values:
+
+        S[u,u′] · S[i,i′] · exp(−kernel_constant · (‖z_u − z_u′‖² + ‖z_i − z_i′‖²) / bandwidth²)
+
+    The defaults are the paper's, where it gives them. Ratings of equal weight fall in a fixed
+    random order. The median distance is that among 2,000 seeded training ratings, leaving out
+    distances of 0. Time and disk follow users × items, unless both counts of neighbours are set.
+    """
 
     rank: int = Field(5, ge=1, le=MAX_RANK)
     """Factors per user and per item."""

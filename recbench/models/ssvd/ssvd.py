@@ -23,7 +23,12 @@ _MOST_DEVIATIONS = 10
 
 
 class SSVD(SmoothedModel, FactorModel):
-    """Fill every cell with a weighted mean of neighbouring ratings, then factorise."""
+    """Fill every cell with a weighted mean of neighbouring ratings, then factorise.
+
+    With both counts of neighbours set, the smoothed matrix is held as a sparse matrix plus the
+    baseline's few factors. `als`, `svd` and `vectorized` then follow its non-zeros, but `loop` and
+    `sgd` still visit every cell.
+    """
 
     reg_ratio: float | None = Field(0.001, ge=0, allow_inf_nan=False)
     """`reg` as a share of the smoothed matrix's top singular value, capped for a large mean."""
