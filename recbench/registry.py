@@ -126,7 +126,9 @@ models = Registry(
         "similaripy-item-knn": "recbench.models.peers.similaripy:SimilaripyItemKNN",
         "similaripy-rp3beta": "recbench.models.peers.similaripy:SimilaripyRP3Beta",
     },
-    defaults={},
+    defaults={
+        "slim": "recbench.models.item_item.slim:SLIM",
+    },
 )
 
 solvers = Registry(
