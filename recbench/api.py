@@ -94,7 +94,7 @@ def run(
 
     listener = listener or Listener()
     resources = Resources.of(data, cache, memory, workers, scheduler, cache_limit, jobs=jobs)
-    found, labels = open_study(study), [only] if isinstance(only, str) else only
+    found, labels = open_study(study, data), [only] if isinstance(only, str) else only
     with ExitStack() as stack:
         stack.enter_context(resources.thread_limits())
         meter = stack.enter_context(MemoryMeter())
@@ -177,6 +177,11 @@ def describe(
 ) -> "Description":
     """Describe a study's data.
 
+    The figure `values` has histograms before and after the transform, and `density` shows where the
+    ratings lie. With `user`, the table `user-tags` has the six tags that are on most of that user's
+    items. It gives each tag's share of the user's items, of the friends' ratings, of the friends'
+    raw values (on Last.fm, plays) and of everyone's ratings.
+
     Parameters
     ----------
     study, data
@@ -208,6 +213,21 @@ def export_splits(
     listener: "Listener | None" = None,
 ) -> list[Path]:
     """Write each split's rows and side data into a folder of its own under `out`.
+
+    Each table comes as `.csv` and as `.parquet`, and only if the split has such rows. The files of
+    an earlier export are removed.
+
+    - `train`, `test`, `validation`, `history`: `user`, `item`, `value`, and `time` if there is one.
+    - `candidates`: `user` and `item`, for the test items and their negatives.
+    - `users`, `items`: every id, also those with no training row.
+    - `user_links`, `item_links`: the id, and `linked`, from which it borrows.
+    - `user_tags`, `item_tags`: the id and `tag`, without the tags of held-out pairs.
+    - `user_features`, `item_features`: the id, `feature1`, `feature2` and so on.
+
+    Values are written after the transform. An unrated row's is empty, and in implicit feedback a
+    positive has 1 and any other row 0. Times are epoch seconds. Ids are text, so read the CSV files
+    with `dtype=str` for them and `keep_default_na=False`. There, an id that a spreadsheet would run
+    as a formula has an apostrophe in front, which `precomputed` accepts.
 
     Parameters
     ----------
@@ -274,6 +294,11 @@ def matrices(
     scheduler: str | None = None,
 ) -> "Matrices":
     """The matrices of one run on one split, built unless the cache holds them.
+
+    The result has `similarity` and `distance` for items, `user_similarity` and `user_distance`, and
+    the smoothed matrix `y`. Its `users` and `items` are the ids in the arrays' order. A distance is
+    NaN where the similarity is 0. The arrays read from the cache, and their stores stay there for
+    as long as the arrays exist.
 
     Parameters
     ----------

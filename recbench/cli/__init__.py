@@ -14,7 +14,7 @@ from recbench.common.errors import InputError, RunError
 from recbench.common.text import plain
 
 app = typer.Typer(
-    help="Out-of-core benchmarks of matrix factorisation and smooth-neighbourhood SVD.",
+    help="Compare recommender models on identical splits, and get the tables for the paper.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 for command in (
     *(studies.run, studies.report, studies.describe),
-    *(serving.recommend, serving.similar, serving.predict),
+    *(serving.refit, serving.recommend, serving.similar, serving.predict),
     *(studies.split, serving.check, studies.synth),
 ):
     app.command()(command)

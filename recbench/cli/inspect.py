@@ -63,10 +63,10 @@ def _load_plugins(study: Path | None, plugins: list[str]) -> None:
         from recbench.study.file.source import open_study
 
         open_study(str(study))
-    for plugin in plugins:
-        from recbench.study.reopen import load_plugin
+    if plugins:
+        from recbench.study.reopen import load_plugins
 
-        load_plugin(plugin)
+        load_plugins(plugins)
 
 
 def _entry(name: str, text: str, column: int = 16) -> None:

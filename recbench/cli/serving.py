@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recbench.cli.printing import emit, print_items, print_json, print_table, say, some
-from recbench.cli.studies import Cache
+from recbench.cli.studies import Cache, Data, Workers
+from recbench.cli.studies import Memory as Budget
 from recbench.common.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +40,32 @@ Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", help="The plug-in's file or module, for a model that needs its code."),
 ]
+GivenStudy = Annotated[
+    str | None, typer.Option("--study", help="The original study, for what its folder lacks.")
+]
 Memory = Annotated[str | None, typer.Option(help="For rebuilding a model too large to save.")]
+
+
+def refit(
+    run_dir: Annotated[Path, typer.Argument(help="A fit's folder, OUT/runs/RUN.")],
+    out: Annotated[Path, typer.Option(help="The folder for the new model.")],
+    data: Data = None,
+    study: GivenStudy = None,
+    plugins: Plugins = None,
+    cache: Cache = None,
+    memory: Budget = None,
+    workers: Workers = None,
+) -> None:
+    """Fit a study's run on all rows, with the parameters and steps chosen for it."""
+    from recbench.cli.progress import progress_display
+    from recbench.study import refit
+
+    with progress_display() as listener:
+        model = refit.refit(
+            run_dir, out, study=study, plugins=plugins or (), data=data, cache=cache,
+            memory=memory, workers=workers, listener=listener,
+        )  # fmt: skip
+    say(f"Saved {model!r} in {out}")
 
 
 def recommend(

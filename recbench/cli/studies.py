@@ -17,12 +17,19 @@ Study = Annotated[
 ]
 Data = Annotated[
     Path | None,
-    typer.Option(help="The folder of the named data sets. [default: $RECBENCH_DATA, or download]"),
+    typer.Option(
+        help="The folder of the named data sets, or of an output folder's files if they have been "
+        "moved. [default: $RECBENCH_DATA, or download]"
+    ),
 ]
 Cache = Annotated[
     str | None,
     typer.Option(help="A folder or URL for the stores. [default: $RECBENCH_CACHE, or the user's]"),
 ]
+Memory = Annotated[
+    str | None, typer.Option(help="Peak memory, such as 1G. [default: half of what is free]")
+]
+Workers = Annotated[int | None, typer.Option(help="How many threads to use. [default: all cores]")]
 Dataset = Annotated[str | None, typer.Option(help="Just this one of the study's [[datasets]].")]
 
 
@@ -35,10 +42,8 @@ def run(
         str | None,
         typer.Option(help="The cache's size. [default: $RECBENCH_CACHE_LIMIT, or up to 50G]"),
     ] = None,
-    memory: Annotated[
-        str | None, typer.Option(help="Peak memory, such as 1G. [default: half of what is free]")
-    ] = None,
-    workers: Annotated[int | None, typer.Option(help="Threads. [default: all cores]")] = None,
+    memory: Memory = None,
+    workers: Workers = None,
     jobs: Annotated[
         int | None,
         typer.Option(help="Fits and trials at once, each in a process of its own. [default: 1]"),
@@ -140,7 +145,7 @@ def split(
 def synth(
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
     scale: Annotated[float, typer.Option(help="Times Last.fm's users and items.")] = 1.0,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the generator.")] = 0,
 ) -> None:
     """Write Last.fm-shaped data, and a study that fits sSVD on it."""
     from recbench.data.catalog.synthetic import write_synthetic

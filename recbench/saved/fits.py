@@ -70,9 +70,11 @@ def fit_files(run: str) -> list[str]:
     return [f"runs/{run}/{name}" for name in FIT_FILES]
 
 
-def save_fit(output: Output, record: FitRecord, tables: FitTables, model: Any) -> None:
+def save_fit(
+    output: Output, record: FitRecord, tables: FitTables, model: Any, folder: str | None = None
+) -> None:
     """Save a fit whole or not at all, in place of any earlier one. `model` may be None."""
-    _save(output, record, tables, model, FIT_FILES, {}, {})
+    _save(output, record, tables, model, FIT_FILES, {}, {}, folder)
 
 
 def update_fit(
@@ -100,6 +102,7 @@ def _save(
     replaced: Sequence[str],
     kept_checksums: Mapping[str, str],
     kept_types: Mapping[str, dict[str, str]],
+    folder: str | None = None,
 ) -> None:
     """`replaced` are the files that go unless they are written anew. It starts with the record."""
     files: dict[str, bytes | Streamed | None] = dict.fromkeys(replaced)
@@ -133,7 +136,8 @@ def _save(
                 checksums[name] = data.checksum if isinstance(data, Streamed) else checksum(data)
         content = {"fit": record.model_dump(), "files": checksums, "column_types": column_types}
         files[RECORD_FILE] = seal(content)
-        output.change({f"runs/{record.run}/{name}": data for name, data in files.items()})
+        folder = folder or f"runs/{record.run}"
+        output.change({f"{folder}/{name}": data for name, data in files.items()})
 
 
 def find_fit(output_path: str | Path, run: str, key: str | None) -> FitRecord | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
@@ -12,12 +13,12 @@ from recbench.common.text import csv_bytes
 from recbench.saved.folder import WINDOWS_DEVICE
 from recbench.saved.json_files import damaged, read_document, seal
 from recbench.saved.output import SET_ASIDE, Output
-from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, Results, load_results
+from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, SOURCES, Results, load_results
 
 INDEX_FILE = "datasets.json"
 _WHOLE_STUDY = (RUNS_FILE, "report.html", "tables/", "figures/")  # in either kind of folder
-_RESERVED = {INDEX_FILE, MANIFEST_FILE, SET_ASIDE, "study.toml", "runs", "describe"}
-_RESERVED |= {path.rstrip("/") for path in _WHOLE_STUDY}
+_RESERVED = {INDEX_FILE, MANIFEST_FILE, SET_ASIDE, "runs", "describe"}
+_RESERVED |= {path.rstrip("/") for path in (*_WHOLE_STUDY, *SOURCES)}
 _NAME = re.compile(r"\w([\w .+&()-]{0,58}[\w+)])?")
 
 
@@ -96,20 +97,22 @@ def joint_frame(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return whole.reindex(columns=["dataset", *columns]).reset_index(drop=True)
 
 
-def write_joint_index(output: Output, manifest: JointManifest, runs: pd.DataFrame) -> None:
-    output.change({INDEX_FILE: seal(manifest.model_dump()), RUNS_FILE: csv_bytes(runs)})
+def write_joint_index(
+    output: Output, manifest: JointManifest, runs: pd.DataFrame, **more: Any
+) -> None:
+    output.change({INDEX_FILE: seal(manifest.model_dump() | more), RUNS_FILE: csv_bytes(runs)})
 
 
 def set_aside_single(output: Output) -> Path | None:
     """Before a joint study runs, move away any study of one data set that the folder holds."""
-    if not (own := output.written(MANIFEST_FILE) + output.written("runs/")):
+    if not (own := output.written(MANIFEST_FILE, "runs/")):
         return None
-    return output.put_aside(own + [name for part in _WHOLE_STUDY for name in output.written(part)])
+    sources = output.written(*SOURCES)  # which may be what is being run
+    return output.put_aside([*own, *output.written(*_WHOLE_STUDY), *sources], copied=sources)
 
 
 def set_aside_joint(output: Output) -> Path | None:
     """Move away a joint study's index and report, if any. Its data sets' own folders stay."""
     if not output.written(INDEX_FILE):
         return None
-    parts = (INDEX_FILE, *_WHOLE_STUDY[1:])
-    return output.put_aside([name for part in parts for name in output.written(part)])
+    return output.put_aside(output.written(INDEX_FILE, *_WHOLE_STUDY[1:]))

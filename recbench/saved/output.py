@@ -118,9 +118,9 @@ class Output:
         self.write(name, data)
         return True
 
-    def written(self, prefix: str = "") -> list[str]:
-        """The files that recbench wrote whose relative paths start with `prefix`."""
-        return sorted(name for name in self._journal.checksums if name.startswith(prefix))
+    def written(self, *prefixes: str) -> list[str]:
+        """The files that recbench wrote: all, or those whose paths start in one of these ways."""
+        return sorted(name for name in self._journal.checksums if name.startswith(prefixes or ""))
 
     def check_free(self, relatives: Iterable[str]) -> None:
         """Raise `InputError` if something that recbench did not write blocks one of the paths."""

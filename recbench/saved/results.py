@@ -17,6 +17,9 @@ from recbench.saved.records import FitRecord, FitTables, Manifest, Status
 
 MANIFEST_FILE = "manifest.json"
 RUNS_FILE = "runs.csv"
+SOURCES = STUDY_FILE, REQUIREMENTS_FILE, PLUGINS_FOLDER = (
+    "study.toml", "requirements.txt", "plugins/",
+)  # fmt: skip
 
 _NAMES = ("run", "label", "model", "solver", "split", "status")
 _COSTS = (
@@ -171,10 +174,11 @@ def write_index(
     manifest: Manifest,
     fits: Sequence[FitRecord],
     planned: Sequence[ManifestEntry] | None = None,
+    **more: Any,
 ) -> None:
     """Write manifest.json and runs.csv, both or neither. `fits` are those of `planned` so far."""
     keys = {fit.run: fit.key for fit in fits}
-    content = manifest.model_dump() | {"runs": list(keys), "keys": keys}
+    content = manifest.model_dump() | {"runs": list(keys), "keys": keys} | more
     if planned is not None:
         content["planned"] = [fit.model_dump() for fit in planned]
     output.change({MANIFEST_FILE: seal(content), RUNS_FILE: csv_bytes(runs_frame(fits))})

@@ -29,12 +29,12 @@ def load_model(
     memory: str | int | None = None,
     listener: "Listener | None" = None,
 ) -> FittedModel:
-    """The model saved in `OUT/runs/<run>`, or in a file that its `save` wrote.
+    """Open a saved model.
 
     Parameters
     ----------
     run_dir
-        That folder or file.
+        A fit's folder, `OUT/runs/<run>`, the folder of a `refit`, or a file that `save` wrote.
     plugins
         Files or modules to run first, for a model that needs a plug-in's code.
     cache, memory, listener
@@ -45,16 +45,19 @@ def load_model(
     FittedModel
         It recommends, predicts and finds similar items.
     """
-    named = [plugins] if isinstance(plugins, str | Path) else plugins
-    model = read_model(Path(run_dir).expanduser(), [load_plugin(plugin) for plugin in named])
+    model = read_model(Path(run_dir).expanduser(), load_plugins(plugins))
     if isinstance(model.predictor, Recipe):
         model.recipe = model.predictor
         model.predictor = _refit(model, model.recipe, cache, memory, listener)
     return model
 
 
-def load_plugin(plugin: str | Path) -> str:
-    """Run a plug-in's file or import its module, and return the module's name."""
+def load_plugins(plugins: Sequence[str | Path] | str | Path) -> list[str]:
+    """Run each plug-in's file or import its module, and return the modules' names."""
+    return [*map(_loaded, [plugins] if isinstance(plugins, str | Path) else plugins)]
+
+
+def _loaded(plugin: str | Path) -> str:
     from recbench.study.file.plugins import Plugin
 
     if (
@@ -113,6 +116,7 @@ def _refit(
 
 
 def _built(kinds: "Registry", name: str, settings: str, module: str) -> Any:
-    if not kinds.is_at_hand(name):
+    is_replaced = not module.startswith("recbench.") and kinds.is_built_in(name)
+    if is_replaced or not kinds.is_at_hand(name):
         raise plugin_needed(f"the {kinds.kind} {name!r}", module)
     return kinds.get(name).parse(with_infinities(json.loads(settings)), f"the saved {name}")

@@ -23,17 +23,21 @@ class DatasetSpec(Parameters):
     """One entry of `[[datasets]]`. Its tables are checked as parts of the study that they make."""
 
     name: str
+    """The data set's name in tables, and that of its folder."""
     data: dict[str, Any] | None = None
     """As `[data]`. By default, the named data set called `name`."""
     split: dict[str, Any] | None = None
     """Stands in place of `[split]`."""
     evaluate: dict[str, Any] = Field(default={})
+    """Overrides `[evaluate]`, key by key."""
     report: dict[str, Any] = Field(default={})
+    """Overrides `[report]`, key by key, except for `highlight`."""
     params: dict[str, dict[str, Any]] = Field(default={})
     """By label. These values join the run's, or replace them, and are not tuned."""
     tune: dict[str, Any] = Field(default={})
     """By label. Stands in place of the run's `tune`."""
     published: dict[str, dict[str, Any]] = Field(default={})
+    """By label: someone else's figures on this data set."""
     skip: list[str] = Field(default=[])
     """The labels that are not fitted on this data set."""
 
@@ -142,6 +146,9 @@ def _study_of(dataset: DatasetSpec, shared: Table, runs: Mapping[str, Table]) ->
     for key in ("evaluate", "report"):
         if own := getattr(dataset, key):
             study[key] = {**shared.get(key, {}), **own}
+    if isinstance(shown := study.get("report", {}).get("figure_models"), list):
+        fitted_here = [label for label in shown if label not in dataset.skip]
+        study["report"] = {**study["report"], "figure_models": fitted_here}
     own_runs = [_run_on(dataset, label, run) for label, run in runs.items()]
     study["runs"] = [run for run in own_runs if run.keys() & {"model", "published"}]
     if runs and set(fitted) <= set(dataset.skip):

@@ -183,9 +183,17 @@ def class_digest(cls: type) -> str:
 @cache
 def library_version(module: str) -> str:
     try:
-        return version(packages_distributions().get(module.partition(".")[0], [module])[0])
+        return version(distribution_of(module))
     except PackageNotFoundError:
         return "unknown"
+
+
+def distribution_of(module: str) -> str:
+    """The name under which pip installs it."""
+    return _distributions().get(module.partition(".")[0], [module])[0]
+
+
+_distributions = cache(packages_distributions)
 
 
 def _code_of_class(cls: type) -> Any:

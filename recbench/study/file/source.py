@@ -21,6 +21,7 @@ from recbench.data.readers.toml_file import read_toml
 from recbench.data.splits.kinds import Given, SplitKind
 from recbench.study.file.joint import expand
 from recbench.study.file.plugins import load_plugins
+from recbench.study.file.portable import is_copy_in_output, with_moved_files
 from recbench.study.file.shipped_studies import SHIPPED, shipped_studies
 from recbench.study.file.spec import StudySpec
 
@@ -32,6 +33,8 @@ class Study:
     argument: str  # what follows `recbench run` to repeat it
     base: Path  # the folder from which its paths are taken
     is_bare_data: bool = False
+    file: Path | None = None  # the study file
+    title: str = ""  # its name under [[datasets]]
 
     @cached_property
     def split_kind(self) -> SplitKind:
@@ -82,6 +85,9 @@ class JointStudy:
     name: str
     argument: str
     parts: dict[str, Study]  # by the name of the data set
+    table: Mapping[str, Any]
+    base: Path
+    file: Path | None
 
 
 def find_study(source: Any, dataset: str | None = None) -> Study:
@@ -105,7 +111,8 @@ def studies_in(source: Any, dataset: str | None = None) -> dict[str, Study]:
     return {name: study for name, study in found.parts.items() if dataset in (None, name)}
 
 
-def open_study(source: Any) -> Study | JointStudy:
+def open_study(source: Any, data: str | Path | None = None) -> Study | JointStudy:
+    """`data` is where the files of an output folder's own study may have been moved to."""
     if isinstance(source, Study | JointStudy):
         return source
     if isinstance(source, Mapping) and not sparse.issparse(source):
@@ -125,17 +132,22 @@ def open_study(source: Any) -> Study | JointStudy:
     path = path.resolve() if path.name in ("", "..") else path
     base = path.absolute().parent
     if path.suffix.lower() == ".toml":
-        return _parsed(read_toml(path), path.stem, path.name, base)
+        table = read_toml(path)
+        if is_copy_in_output(path):
+            table = with_moved_files(table, base, data)
+        return _parsed(table, path.stem, path.name, base, path.resolve())
     spec = StudySpec.parse({"data": {"ratings": path.name}}, path.name)
     return Study(spec, path.name.partition(".")[0] or path.name, path.name, base, is_bare_data=True)
 
 
-def _parsed(table: Mapping[str, Any], name: str, argument: str, base: Path) -> Study | JointStudy:
+def _parsed(
+    table: Mapping[str, Any], name: str, argument: str, base: Path, file: Path | None = None
+) -> Study | JointStudy:
     if "datasets" not in table:
         spec = StudySpec.parse(table, argument)
         load_plugins([base / plugin for plugin in spec.plugins])
-        return Study(spec, spec.name or name, argument, base)
+        return Study(spec, spec.name or name, argument, base, file=file)
     specs, name = expand(table, argument), table.get("name") or name
     load_plugins([base / plugin for plugin in next(iter(specs.values())).plugins])
-    parts = {key: Study(spec, f"{name} {key}", argument, base) for key, spec in specs.items()}
-    return JointStudy(name, argument, parts)
+    parts = {k: Study(spec, f"{name} {k}", argument, base, title=k) for k, spec in specs.items()}
+    return JointStudy(name, argument, parts, table, base, file)

@@ -25,6 +25,8 @@ from recbench.study.planning.runs import plan_runs
 from recbench.study.planning.study_plan import check_fit_count, check_labels, count_fits, plan_study
 from recbench.study.running.meter import MemoryMeter, release_memory
 from recbench.study.running.runner import fits_to_come, run_study
+from recbench.study.running.study_copy import StudyCopy
+from recbench.study.running.versions import merged_versions
 
 
 def joint_fits_to_come(
@@ -67,12 +69,13 @@ def run_joint(
     report_paths: Callable[[Path], list[str]],
 ) -> pd.DataFrame:
     """Fit each data set into its own folder, and write the index. The report is left to do."""
-    frames = {}
+    frames, versions = {}, {}
     with ExitStack() as stack:
         parts = {n: stack.enter_context(Output(part_folder(output.path, n))) for n in joint.parts}
         output.check_free([INDEX_FILE, MANIFEST_FILE, RUNS_FILE, *report_paths(output.path)])
         for part in parts.values():
             part.check_free([MANIFEST_FILE, RUNS_FILE, *report_paths(part.path)])
+        copy = StudyCopy(joint, output)
         if place := set_aside_single(output):
             listener.say(f"The results of another study that were here have been moved to {place}")
         # Until the last data set is done, its results and the first's may be of different studies.
@@ -82,12 +85,13 @@ def run_joint(
             release_memory()
             with about(name), MemoryMeter() as meter:  # its own, since each has other data loaded
                 planned = plan_study(study, resources, only, listener, is_part=True)
-                frames[name] = runs_frame(run_study(planned, parts[name], fresh, meter, listener))
+                fits = run_study(planned, parts[name], fresh, meter, listener)
                 del planned
+            frames[name] = runs_frame(fits)
+            versions |= merged_versions(fit.versions for fit in fits)
             output.set_aside += [f"{name}/{path}" for path in parts[name].set_aside]
     command = shlex.join(["recbench", "run", joint.argument, *resources.flags])
     runs = joint_frame(frames)
-    write_joint_index(
-        output, JointManifest(name=joint.name, command=command, datasets=[*parts]), runs
-    )
+    manifest = JointManifest(name=joint.name, command=command, datasets=[*parts])
+    write_joint_index(output, manifest, runs, **copy.write(versions))
     return runs

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from recbench.blocks.engine import Engine
-from recbench.data.dataset import Dataset
+from recbench.data.dataset import Dataset, Split
 from recbench.evaluation.columns import describe_metrics
 from recbench.saved.records import (
     DataRecord,
@@ -15,6 +15,7 @@ from recbench.saved.records import (
     PublishedRecord,
     SplitRecord,
 )
+from recbench.study.file.portable import without_secrets
 from recbench.study.planning.protocol import comparable_figures, describe_protocol
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.study_plan import StudyPlan
@@ -25,18 +26,16 @@ from recbench.study.running.versions import merged_versions
 def build_manifest(planned: StudyPlan, engine: Engine, fits: Sequence[FitRecord]) -> Manifest:
     study, runs, resources = planned.study, planned.runs, planned.resources
     evaluate = study.spec.evaluate
-    metrics, count = describe_metrics(evaluate), planned.dataset.count
+    metrics = describe_metrics(evaluate)
+    settings = study.spec.model_dump_json(exclude_unset=True, fallback=_by_type)
     return Manifest(
         name=study.name,
         command=shlex.join(["recbench", "run", study.argument, *resources.flags]),
-        study=json.loads(study.spec.model_dump_json(exclude_unset=True, fallback=_by_type)),
-        data=_data_record(planned.dataset),
+        study=without_secrets(json.loads(settings)),
+        data=_data_record(planned.dataset, study.title),
         split_description=study.split_kind.describe(),
         protocol=describe_protocol(study, planned.dataset),
-        splits=[
-            SplitRecord(name=s.name, hash=s.digest, n_train=count(s.train), n_test=count(s.test))
-            for s in planned.splits
-        ],
+        splits=[_split_record(planned.dataset, split) for split in planned.splits],
         draws_items=study.split_kind.draws_items,
         metrics={column: MetricRecord(**facts) for column, facts in metrics.items()},
         reference=_reference(runs, evaluate.reference, "baseline"),
@@ -68,11 +67,22 @@ def _by_type(value: object) -> str:
     return f"<{type(value).__name__}>"
 
 
-def _data_record(dataset: Dataset) -> DataRecord:
+def _split_record(dataset: Dataset, split: Split) -> SplitRecord:
+    return SplitRecord(
+        name=split.name,
+        hash=split.digest,
+        n_train=dataset.count(split.train),
+        n_validation=0 if split.validation is None else dataset.count(split.validation),
+        n_test=dataset.count(split.test),
+    )
+
+
+def _data_record(dataset: Dataset, title: str) -> DataRecord:
     tags = [side.tags for side in (dataset.users, dataset.items) if side.tags is not None]
     can_leak = any(rows.by is not None or rows.time is not None for rows in tags)
     return DataRecord(
         name=dataset.name,
+        title=title,
         hash=dataset.digest,
         users=len(dataset.users),
         items=len(dataset.items),

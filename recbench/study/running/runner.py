@@ -15,7 +15,6 @@ from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables
 from recbench.saved.results import MANIFEST_FILE, RUNS_FILE
 from recbench.serving.storage import update_names
-from recbench.study.file.automatic import study_file
 from recbench.study.listener import Listener
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.study_plan import StudyPlan, check_pending
@@ -26,11 +25,11 @@ from recbench.study.running.jobs import run_as_jobs
 from recbench.study.running.manifest import build_manifest
 from recbench.study.running.meter import MemoryMeter
 from recbench.study.running.saved_work import (
-    STUDY_FILE,
     SavedWork,
     set_aside_other_study,
     work_left,
 )
+from recbench.study.running.study_copy import StudyCopy
 from recbench.study.running.tuner import Tuner
 from recbench.study.running.worker import Executor, Worker
 
@@ -44,21 +43,19 @@ def run_study(
     to_do = [*work.to_fit, *work.to_vary]
     needed = [path for fit in (*to_do, *work.to_rescore) for path in fit_files(fit.run)]
     output.check_free([MANIFEST_FILE, RUNS_FILE, *needed])
+    copy = StudyCopy(planned.study, output)
     if needed:
         load_kernels()  # off every fit's clock
     check_pending(planned, to_do, listener)
     if place := set_aside_other_study(planned, output, work.to_fit):
         listener.say(f"The results on other data that were here have been moved to {place}")
-    if planned.study.is_bare_data and (text := study_file(planned.study, output.path)):
-        kept = "saved as" if output.write_unless_edited(STUDY_FILE, text) else "not the edited"
-        listener.say(f"The study in use is {kept} {output.path / STUDY_FILE}")
     if found := sum(fit.run in work.records for fit in planned.chosen):
         listener.say(f"{found} of {found + len(work.to_fit)} fits are already in {output.path}")
     listener.planned(len(work.to_fit))
 
     with planned.resources.workspace(planned.memory_plan) as workspace:
         manifest_of = partial(build_manifest, planned, workspace.engine)
-        saved = SavedWork(planned, output, work.records, manifest_of, fresh)
+        saved = SavedWork(planned, output, work.records, manifest_of, copy, fresh)
         if work.to_rescore:
             listener.say(f"Scoring {len(work.to_rescore)} of them again, with no refit")
         for task, fits in planned.tasks(work.to_rescore):
@@ -83,6 +80,10 @@ def run_study(
             saved.write_index(peak_mib=meter.peak / MIB, seconds=perf_counter() - started)
     if not planned.only:
         saved.drop_checkpoints()
+    if planned.study.is_bare_data and copy.file:
+        listener.say(f"The study in use is saved as {copy.file}, which you can edit and run")
+    if copy.lacking:
+        listener.say(f"The folder's copy of the study lacks {'; '.join(copy.lacking)}")
     records = saved.current()
     if missing := _missing_labels(planned, records):
         listener.say(f"Marked as missing until they are run with these settings: {missing}")

@@ -16,20 +16,16 @@ from recbench.saved.fits import find_fit, save_fit, update_fit
 from recbench.saved.folder import RECORD_FILE, FitFolder
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord, FitTables, Manifest
-from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, write_index
+from recbench.saved.results import MANIFEST_FILE, RUNS_FILE, SOURCES, write_index
 from recbench.saved.trial_log import TrialLog
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.study_plan import StudyPlan
 from recbench.study.running.assessment import can_reassess
 from recbench.study.running.fit import FitResult
+from recbench.study.running.study_copy import StudyCopy, hide_secrets
 
-STUDY_FILE = "study.toml"
-
-_CHECKPOINTS = ".recbench/checkpoints"
-_PARTS_OF_A_STUDY = (
-    *(MANIFEST_FILE, RUNS_FILE, STUDY_FILE),
-    *("report.html", "runs/", "tables/", "figures/"),
-)
+CHECKPOINTS = ".recbench/checkpoints"
+_PARTS_OF_A_STUDY = (MANIFEST_FILE, RUNS_FILE, "report.html", "runs/", "tables/", "figures/")
 
 
 @dataclass
@@ -72,10 +68,11 @@ class SavedWork:
         output: Output,
         records: dict[str, FitRecord],
         manifest_of: Callable[[Sequence[FitRecord]], Manifest],
+        copy: StudyCopy,
         fresh: bool,
     ) -> None:
-        self.records = records
-        self.checkpoints = output.path.absolute() / _CHECKPOINTS
+        self.records, self._copy = records, copy
+        self.checkpoints = output.path.absolute() / CHECKPOINTS
         self._planned, self._output, self._manifest_of = planned, output, manifest_of
         self._trials, self._fresh = TrialLog(output), fresh
         self._lock, self._has_index = Lock(), False
@@ -90,10 +87,12 @@ class SavedWork:
     def write_index(self, **facts: Any) -> None:
         fits = self.current()
         entries = [fit.entry(self._planned.scoring_key) for fit in self._needed()]
-        write_index(self._output, self._manifest_of(fits).model_copy(update=facts), fits, entries)
+        manifest = self._manifest_of(fits).model_copy(update=facts)
+        write_index(self._output, manifest, fits, entries, **self._copy.write(manifest.versions))
         self._has_index = True
 
     def add(self, result: FitResult) -> None:
+        hide_secrets(result.record)
         with self._lock:
             self._index_first()
             save_fit(self._output, result.record, result.tables, result.model)
@@ -133,7 +132,7 @@ def set_aside_other_study(
     """Keep the folder's study, whole, if it is on other data or one of its splits has changed."""
     splits = {split.name: split.digest for split in planned.splits}
     keys = {fit.run: fit.key for fit in planned.fits}
-    is_other, still_good = False, [STUDY_FILE]  # which may be the file that is being run
+    is_other, still_good = False, output.written(*SOURCES)  # which may be what is being run
     for name in output.written("runs/") if pending else ():
         if name.endswith(f"/{RECORD_FILE}") and (fit := _record_in((output.path / name).parent)):
             is_other |= fit.data_hash != planned.dataset.digest
@@ -142,8 +141,7 @@ def set_aside_other_study(
                 still_good += output.written(f"runs/{fit.run}/")
     if not is_other:
         return None
-    names = [name for part in _PARTS_OF_A_STUDY for name in output.written(part)]
-    return output.put_aside(names, copied=set(still_good))
+    return output.put_aside(output.written(*_PARTS_OF_A_STUDY, *SOURCES), copied=set(still_good))
 
 
 def _record_in(folder: Path) -> FitRecord | None:

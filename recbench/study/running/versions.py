@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 from recbench import __version__
 from recbench.study.file.plugins import library_version
 
-_LIBRARIES = (
+LIBRARIES = (
     *("numpy", "scipy", "numba", "llvmlite", "dask", "zarr", "numcodecs"),
     *("pandas", "pyarrow", "duckdb", "optuna"),
 )
@@ -42,6 +42,6 @@ def _own_versions() -> dict[str, str]:
     return {
         "recbench": __version__,
         "python": platform.python_version(),
-        **{name: version(name) for name in _LIBRARIES},
+        **{name: version(name) for name in LIBRARIES},
         "blas": ", ".join(sorted(blas)) or "unknown",
     }
