@@ -187,6 +187,8 @@ def _chosen(run: RunPlan, record: FitRecord) -> Params:
         if isinstance(value, str | int | float) and value != "auto" and name in record.params
         if name not in run.model.file_fields and REMOVED not in str(record.params[name])
     }
+    earlier = getattr(run.model, "earlier_values", {})  # of parameters that a later release added
+    stated |= {name: value for name, value in earlier.items() if name not in record.params}
     return stated | record.inherited | (record.tuning.best if record.tuning else {})
 
 

@@ -119,4 +119,6 @@ def _built(kinds: "Registry", name: str, settings: str, module: str) -> Any:
     is_replaced = not module.startswith("recbench.") and kinds.is_built_in(name)
     if is_replaced or not kinds.is_at_hand(name):
         raise plugin_needed(f"the {kinds.kind} {name!r}", module)
-    return kinds.get(name).parse(with_infinities(json.loads(settings)), f"the saved {name}")
+    cls = kinds.get(name)
+    values = getattr(cls, "earlier_values", {}) | with_infinities(json.loads(settings))
+    return cls.parse(values, f"the saved {name}")

@@ -11,6 +11,7 @@ import importlib
 import inspect
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
@@ -184,7 +185,7 @@ def class_digest(cls: type) -> str:
 def library_version(module: str) -> str:
     try:
         return version(distribution_of(module))
-    except PackageNotFoundError:
+    except (PackageNotFoundError, OSError):
         return "unknown"
 
 
@@ -193,7 +194,12 @@ def distribution_of(module: str) -> str:
     return _distributions().get(module.partition(".")[0], [module])[0]
 
 
-_distributions = cache(packages_distributions)
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    try:
+        return packages_distributions()
+    except OSError:  # a half-removed package must not stop a study
+        return {}
 
 
 def _code_of_class(cls: type) -> Any:

@@ -49,14 +49,13 @@ class StudyCopy:
             table["plugins"] = self._add_plugins([study.base / path for path in plugins], table)
         self.table = without_secrets(table)
         text, lacking = toml_text(self.table)
+        lacking += [f"the module {m}" for m in sorted(self._imported) if _is_own_code(m)]
         self._extensions: dict[str, list[str]] = {}  # by kind; one may have a built-in's name
         for kind, name, package in _extensions(study):
             self._extensions[kind] = sorted({name, *self._extensions.get(kind, ())})
-            if package.startswith(PLUGIN_PREFIX):
-                continue
-            self._imported.add(package)
-            if library_version(package) == "unknown":
-                lacking.append(f"the code of the {kind} {name!r}, which no plug-in file defines")
+            if not package.startswith(PLUGIN_PREFIX):
+                self._imported.add(package)
+                lacking += [f"the code of the {kind} {name!r}"] * _is_own_code(package)
         self.lacking = lacking = list(dict.fromkeys(lacking))
         note = textwrap.wrap(f"It lacks {'; '.join(lacking)}.", 96) if lacking else []
         self._text = HEADER + "".join(f"# {line}\n" for line in note) + f"\n{text}"
@@ -138,7 +137,15 @@ def _files_in_use(plugin: Plugin, words: set[str]) -> tuple[dict[str, bytes], se
             if source or Path(path).suffix:  # not a bare folder
                 files[path] = source
                 waiting += code_of(source).imports_in(name if "/__init__." in path else parent)
-    return files, {name for name in met if name.isidentifier() and name not in plugin.files}
+    others = met - plugin.files.keys() - sys.stdlib_module_names - {"recbench"}
+    return files, set(filter(str.isidentifier, others))
+
+
+def _is_own_code(module: str) -> bool:
+    """Such as a notebook's, or a module on PYTHONPATH. No requirement can stand for it."""
+    return (
+        module in sys.modules and module not in LIBRARIES and library_version(module) == "unknown"
+    )
 
 
 def _extensions(study: Study | JointStudy) -> Iterator[tuple[str, str, str]]:
@@ -161,9 +168,8 @@ def _extensions(study: Study | JointStudy) -> Iterator[tuple[str, str, str]]:
 def _pins(versions: Mapping[str, str], imported: Iterable[str]) -> str:
     """`versions` are a manifest's. Where its fits ran with several, the last is pinned."""
     latest = versions_in_use(()) | {n: text.rpartition("; ")[2] for n, text in versions.items()}
-    others = {name for name in imported if name not in sys.stdlib_module_names}
     pins = {}
-    for module in (latest.keys() | others) - set(_NO_PACKAGES):
+    for module in {*latest, *imported} - set(_NO_PACKAGES):
         version = latest.get(module) or library_version(module)
         if version != "unknown":  # a local suffix, as in 2.1+cpu, names a build that no index has
             pins[module if module in LIBRARIES else distribution_of(module)] = version.partition(
