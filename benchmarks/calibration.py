@@ -1,7 +1,7 @@
 """How often the paired test calls two simulated models different.
 
-`python -m benchmarks.calibration [trials]` prints the table in docs/metrics.md. Each design is run
-with equally good models, and again with a true gain of four standard errors.
+`python -m benchmarks.calibration [trials]` prints what docs/guides/metrics.md sums up. Each design
+is run with equally good models, and again with a true gain of four standard errors.
 """
 
 import io

@@ -1,6 +1,11 @@
 """Converts a block to the kind that stores it cheapest, and back.
 
 A block's entries are its cells that differ from the layout's fill value.
+
+A block with no entry is absent. It is sparse if at most one cell in 32 is an entry, masked (a bit
+for each cell, and the entries' values) if at most half are, and otherwise dense. Dense blocks are
+compressed with LZ4. Masked ones are not, which saves time and costs up to half as much disk again.
+A symmetric matrix keeps only the blocks on and above its diagonal.
 """
 
 from collections.abc import Callable

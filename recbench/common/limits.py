@@ -1,4 +1,4 @@
-"""Sizes past which input is refused at once. docs/study-file.md states them for users."""
+"""Sizes past which input is refused at once. docs/reference/study-file.md states them for users."""
 
 MAX_FILE_BYTES = 100 * 2**30
 MAX_RATINGS = 2_000_000_000  # row numbers are 32-bit

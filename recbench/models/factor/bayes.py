@@ -27,7 +27,12 @@ _KEPT_RANKS = 4  # the mean of the samples is kept at this many times their rank
 
 
 class BayesianMF(Model):
-    """The posterior mean of a factorisation with offsets, by Gibbs sampling. It needs no `reg`."""
+    """The posterior mean of a factorisation with offsets, by Gibbs sampling. It needs no `reg`.
+
+    A rating is s_ui = mean + b_u + b_i + p_u·q_i, plus normal noise. The mean of the samples is
+    kept at four times `rank`. The coefficients of the side data are drawn approximately, by six
+    conjugate-gradient steps from the last draw.
+    """
 
     rank: int = Field(16, ge=1, le=MAX_RANK // _KEPT_RANKS)
     """Factors per user and per item in each sample."""
@@ -36,19 +41,43 @@ class BayesianMF(Model):
     side_data: bool = True
     """Let links, tags and features inform the priors."""
     interactions: bool = True
-    """Let who rated what inform them too."""
+    """Let who rated what inform the priors."""
     counts: bool = False
-    """And the logarithm of each user's and item's number of ratings."""
+    """Let the logarithm of each user's and item's number of ratings inform the priors."""
     self_links: bool = False
-    """Link each user or item to itself too, so that the two ends of a link share a prior."""
+    """Let the two ends of a link share a prior. It needs `side_data`.
+
+    Without it, two users are alike only if they have a friend in common. With it, a prior is linear
+    in the row of (A + I)·D^-½, where A holds the links and D the column sums of A + I.
+    """
     ordinal: bool = False
-    """Read ratings as ordered levels, on a scale that each user stretches in their own way."""
+    """Read ratings as ordered levels, on a scale that each user stretches in their own way.
+
+    The levels v_1 < … < v_K are the distinct training values, merged by quantile if there are over
+    100. The cutpoint c_k is Φ⁻¹ of the share of training ratings up to level k:
+
+        the rating is v_k  if  c_(k−1) < (s_ui + noise) / a_u ≤ c_k,  with log a_u ~ N(0, κ²)
+        prediction = v_1 + Σ_k (v_(k+1) − v_k)·Φ((m_ui − c_k) / d_ui)
+
+    The stretch a_u and κ are sampled. m_ui is the posterior mean of s_ui / a_u. d_ui² is the
+    variance of (s_ui + noise) / a_u, taken as the user's mean variance times the item's, over the
+    mean of all. Lists are ranked by m_ui, so their scores are not ratings.
+    """
     noise_shape: float | None = Field(None, ge=2, le=1e6)
-    """Give each user and item a noise level. The larger this is, the less the levels differ."""
+    """Give each user and item a noise level. The larger this is, the less the levels differ.
+
+    The noise's variance is σ² / (w_u·w_i), where each w has a Gamma prior with this shape and the
+    mean 1. An erratic user then has less say in an item's factors.
+    """
     start_scale: float = Field(0.1, ge=1e-3, le=10)
-    """The standard deviation of the first factors, for values whose own is 1."""
+    """The standard deviation of the first factors, for values whose own is 1.
+
+    With thousands of users, the priors move only a little in each sample. Over a few hundred
+    samples the three `start_` parameters therefore act like penalties, and are worth tuning. The
+    more ratings a user has, the larger the start that pays.
+    """
     start_offset_scale: float = Field(0.1, ge=1e-3, le=10)
-    """That of the first offsets."""
+    """The standard deviation of the first offsets."""
     start_ridge: float = Field(1.0, ge=1e-3, le=1e6)
     """The first penalty on the coefficients of each kind of side data."""
 

@@ -22,7 +22,27 @@ from recbench.solvers.problem import Kind
 
 
 class BPR(FactorModel):
-    """p·q + item offset, fitted to put a user's items above the others. For ranking only."""
+    """Bayesian personalised ranking: factors that put a user's items above the others.
+
+    The model of Rendle, Freudenthaler, Gantner and Schmidt-Thieme, UAI 2009. Its score is x_ui =
+    p_u·q_i + c_i. For a user u, an item i that the user has and an item j drawn uniformly from the
+    other trained items, it updates, all from the old values:
+
+        s = 1 / (1 + exp(x_ui − x_uj))
+        p_u += α·(s·(q_i − q_j) − reg·p_u)
+        q_i += α·( s·p_u − reg·q_i)        c_i += α·( s − reg·c_i)
+        q_j += α·(−s·p_u − reg·q_j)        c_j += α·(−s − reg·c_j)
+
+    A draw that the user has is dropped. By default α is 0.2 / (1 + t/10) after t steps, and the
+    result is a mean of the steps' factors in which step t weighs t·(t + 1)·(t + 2). With a given
+    `learning_rate`, α is constant and the result is the last factors.
+
+    Each epoch deals the items into random groups and draws j from i's group, so that threads share
+    no user and no item. One seed gives one answer at any number of workers.
+
+    A new user's factors minimise the same objective, by L-BFGS. That takes a time proportional to
+    the history's length times the number of items.
+    """
 
     rank: int = Field(64, ge=1, le=MAX_RANK)
     """Factors per user and per item."""

@@ -18,7 +18,11 @@ from recbench.solvers.spectrum import top_singular_value
 
 
 class ImplicitMF(FactorModel):
-    """Weighted factorisation of who has what, values aside. For ranking only."""
+    """Weighted factorisation of who has what, values aside. For ranking only.
+
+    The model of Hu, Koren and Volinsky, ICDM 2008. A new user's factors are one least-squares
+    solve, with the items' factors fixed.
+    """
 
     rank: int = Field(32, ge=1, le=MAX_RANK)
     """Factors per user and per item."""

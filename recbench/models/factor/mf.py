@@ -17,7 +17,11 @@ from recbench.solvers.sparse import SparseProblem
 
 
 class MF(FactorModel):
-    """Matrix factorisation: p·q, or the training mean for an unseen user or item."""
+    """Matrix factorisation of the observed ratings.
+
+    It predicts p·q, or the training mean for a user or an item with no training row. It spends a
+    factor on the values' mean, and starts with it there if that mean is far from 0.
+    """
 
     rank: int = Field(20, ge=1, le=MAX_RANK)
     """Factors per user and per item."""

@@ -42,7 +42,9 @@ class FactorModel(Model):
     reg: float | None = Field(None, ge=0, allow_inf_nan=False)
     """Strength of the penalty. By default it follows from `reg_ratio` and the data."""
     start_scale: float | None = Field(None, gt=0, allow_inf_nan=False)
-    """Standard deviation of the starting factors. By default it follows the values' scale."""
+    """The standard deviation of the starting factors, which are normal. By default their products
+    are a hundredth of a typical target.
+    """
 
     problem_kind: ClassVar[Kind] = "sparse"
     default_solver: ClassVar[str] = "als"

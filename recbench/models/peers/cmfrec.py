@@ -15,7 +15,12 @@ from recbench.predictors.factor import FactorPredictor
 
 
 class CMF(Model):
-    """cmfrec's CMF: biased ALS whose factors also reconstruct links, tags and features."""
+    """cmfrec's CMF: biased ALS whose factors also reconstruct links, tags and features.
+
+    It is told that an absent link or tag is a zero, not an unknown. It skips the matrices that only
+    serve new users, which changes no score. Without side data, cmfrec leaves a bias of 1 on a user
+    or an item with no rating, and recbench sets that to 0.
+    """
 
     requires: ClassVar[tuple[str, ...]] = ("cmfrec",)
     search_space: ClassVar[dict[str, Any]] = {

@@ -80,7 +80,11 @@ class IrspackItemKNN(_IrspackModel):
 
 
 class IrspackRP3Beta(_IrspackModel):
-    """irspack's `RP3betaRecommender`. It prunes columns only, so it differs from `rp3beta`."""
+    """irspack's `RP3betaRecommender`. It prunes columns only, so it differs from `rp3beta`.
+
+    irspack's own search stops at 1,000 neighbours, and its default keeps all, which does much
+    better on Last.fm. If all do not fit in memory, give `neighbors` a range under `tune`.
+    """
 
     alpha: float = Field(1.0, gt=0, allow_inf_nan=False)
     """irspack's `alpha`, a power of the values. On 0/1 data it changes nothing."""

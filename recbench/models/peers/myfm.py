@@ -20,7 +20,12 @@ Blocks = list[sparse.csr_array]
 
 
 class MyFM(Model):
-    """myfm's factorisation machine by Gibbs sampling. It samples its own penalties."""
+    """myfm's factorisation machine by Gibbs sampling. It samples its own penalties.
+
+    Each kind of feature gets a prior of its own. It uses one thread, and keeps every sample's
+    factors: 4 × (users + items) × `rank` × (`steps` − `burn_in`) bytes. A longer chain is not
+    always more accurate, so `steps` is worth tuning.
+    """
 
     requires: ClassVar[tuple[str, ...]] = ("myfm",)
     search_space: ClassVar[dict[str, Any]] = {

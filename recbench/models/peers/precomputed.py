@@ -22,7 +22,20 @@ from recbench.predictors.predictor import Predictor
 
 
 class Precomputed(Model):
-    """Scores another tool's predictions or ranked lists, read from files."""
+    """Scores another tool's predictions or ranked lists, read from files.
+
+    Nothing is filled in. A test pair with no prediction is an error, and so are an unknown id, two
+    different numbers for one pair, and a number that is not finite.
+
+    Predictions on the wrong scale are refused, since clipping would hide them. That is when their
+    mean lies outside the range of the training values by over a tenth of those values' standard
+    deviation, or when clipping would cut off a root mean square of over one.
+
+    Lists are taken for sampled ones if they hold 99% of the relevant test items, the typical list
+    has at most half of its user's unseen items, and random lists of those lengths would do as well
+    less than once in a hundred tries. Where the study samples negatives, a list must rank the
+    exported candidates: the best of them alone, or all of them among other items.
+    """
 
     seeded: ClassVar[bool] = False
     tunable: ClassVar[bool] = False

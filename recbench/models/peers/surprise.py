@@ -13,7 +13,10 @@ from recbench.predictors.factor import FactorPredictor
 
 
 class SurpriseSVD(Model):
-    """Surprise's SVD: biased matrix factorisation by stochastic gradient descent."""
+    """Surprise's SVD: biased matrix factorisation by stochastic gradient descent.
+
+    It uses one thread.
+    """
 
     requires: ClassVar[tuple[str, ...]] = ("surprise",)
     search_space: ClassVar[dict[str, Any]] = {
