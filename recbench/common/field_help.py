@@ -65,9 +65,9 @@ def _allowed(kind: Any, constraints: Iterable[Any] = ()) -> str:
     if origin is Literal:
         return " or ".join(map(as_toml, parts))
     if origin is list:
-        return f"list ({each})" if parts and (each := _allowed(parts[0])) else "list"
+        return f"list, each {each}" if parts and (each := _allowed(parts[0])) else "list"
     if isinstance(kind, type) and issubclass(kind, BaseModel):
-        return "table"
+        return "path or table" if "path" in kind.model_fields else "table"
     bounds = [
         f" {sign} {getattr(constraint, key):,.10g}"
         for key, sign in _BOUNDS.items()
