@@ -25,7 +25,7 @@ def test_a_search_space_holds_valid_values_and_the_default(name, key):
     for value in values if isinstance(values, list) else (values["low"], values["high"]):
         assert getattr(model(**{key: value}), key) == value
     # In our own models, None leaves the value to the data. A peer passes it on to its library.
-    if default is not None or model.requires:
+    if default is not None or ".peers." in model.__module__:
         assert holds(values, default)
 
 
