@@ -128,6 +128,7 @@ models = Registry(
     },
     defaults={
         "slim": "recbench.models.item_item.slim:SLIM",
+        "lightgcn": "recbench.models.networks.lightgcn:LightGCN",
     },
 )
 
