@@ -1,4 +1,9 @@
-"""The order in which a similarity store keeps its rows, and the blocks that it must compute."""
+"""The order in which a similarity store keeps its rows, and the blocks that it must compute.
+
+In id order hardly any block would be empty. So rows that can have no neighbour go last, and those
+with the same common tags stand together. With `min_similarity`, rows are sorted first by their
+number of tags, and then by a tag that a neighbour must share.
+"""
 
 import numpy as np
 from scipy import sparse

@@ -10,12 +10,25 @@ from scipy import sparse
 from recbench.common.errors import InputError
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.top_k import dense_product, product_top_k
-from recbench.predictors.predictor import DataclassPredictor
+from recbench.predictors.predictor import DataclassPredictor, Predictor
 
 _CELLS_AT_ONCE = 1 << 22
 _FUSED_USERS = 512  # in a call of `product_top_k`, whose memory does not grow with them
 
 SparseOperands = tuple[sparse.csr_array, sparse.csr_array]
+
+
+def predict_by_rows(predictor: Predictor, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """`predict`, for a predictor whose cheapest way to one score is the user's whole row."""
+    distinct, rows = np.unique(users, return_inverse=True)
+    scores, order = np.empty(len(users)), np.argsort(rows, kind="stable")
+    size = _CELLS_AT_ONCE // predictor.n_items + 1
+    firsts = np.arange(0, len(distinct), size)
+    batches = np.split(order, np.searchsorted(rows[order], firsts[1:]))
+    for first, pairs in zip(firsts, batches, strict=False):
+        block = predictor.score_users(distinct[first : first + size])
+        scores[pairs] = block[rows[pairs] - first, items[pairs]]
+    return scores
 
 
 class HistoryPredictor(DataclassPredictor):
@@ -48,15 +61,7 @@ class HistoryPredictor(DataclassPredictor):
         return replace(self, history=histories)  # type: ignore[type-var]
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        distinct, rows = np.unique(users, return_inverse=True)
-        scores, order = np.empty(len(users)), np.argsort(rows, kind="stable")
-        size = _CELLS_AT_ONCE // self.n_items + 1
-        firsts = np.arange(0, len(distinct), size)
-        batches = np.split(order, np.searchsorted(rows[order], firsts[1:]))
-        for first, pairs in zip(firsts, batches, strict=False):
-            block = self.score_users(distinct[first : first + size])
-            scores[pairs] = block[rows[pairs] - first, items[pairs]]
-        return scores
+        return predict_by_rows(self, users, items)
 
     def item_similarities(self, item: int) -> np.ndarray:
         """The scores of a user who has this item alone."""

@@ -49,7 +49,13 @@ class Alternated(NamedTuple):
 
 
 class Problem:
-    """A subclass implements the operations that the solvers of its `kind` use."""
+    """A subclass implements the operations that the solvers of its `kind` use.
+
+    A plug-in solver can use `objective`, `loss`, `gradient`, `user_penalty`, `item_penalty`,
+    `shape`, `n_cells` and `largest`. A "sparse" or "dense" problem also gives its cells through
+    `cell_blocks()`. A "pairwise" one has no gradient, and gives sampled triples through
+    `triple_rounds(generator)`. The arrays are read-only.
+    """
 
     kind: Kind
     energy: float  # the objective at P = Q = 0

@@ -67,6 +67,7 @@ models = st.builds(
     ImplicitSSVD,
     rank=st.sampled_from([13, 40]),
     reg_ratio=st.sampled_from([0.1, 0.8]),
+    residual_share=st.sampled_from([0, 0.3, 1]),
     user_weight=st.sampled_from([0, 0.5]),
     item_weight=st.sampled_from([0, 5]),
     user_neighbors=st.sampled_from([0, 2, "all"]),
@@ -136,12 +137,15 @@ def test_it_equals_the_dense_formula(model, drawn, generator):
     noise = np.linalg.norm(y) * (y.any(axis=0).sum() ** -0.5 + y.any(axis=1).sum() ** -0.5)
     _, values, vectors = np.linalg.svd(y, full_matrices=False)
     kept = np.maximum(1 - model.reg_ratio * noise / np.maximum(values, 1e-30), 0)
-    to_scores = (vectors.T * kept) @ vectors * counts**model.popularity_power
+    low_rank = (vectors.T * kept) @ vectors
+    residual = np.eye(len(low_rank)) - low_rank
+    to_scores = (low_rank + model.residual_share * residual) * counts**model.popularity_power
     new = 1.0 * (generator.random((len(y), y.shape[1])) < 0.3)
     folded = new / np.maximum(new.sum(axis=1, keepdims=True), 1) ** model.user_power @ right
     for predictor in (fitted(model, train), model.fit_trial(train, Context())):
         scores = predictor.score_users(np.arange(len(y)))
         assert np.allclose(scores, y @ to_scores, atol=1e-4)
+        assert np.allclose(predictor.predict(users, items), scores.ravel(), atol=1e-5)
         assert not scores[~y.any(axis=1)].any() and not scores[:, ~y.any(axis=0)].any()
         scores = predictor.fold_in(sparse.csr_array(new)).score_users(np.arange(len(y)))
         assert np.allclose(scores, folded @ to_scores, atol=1e-4)
@@ -175,8 +179,11 @@ def test_only_the_order_of_rated_values_counts():
 
 def test_auto_means_side_data_or_else_interactions():
     found = ImplicitSSVD().resolved(sample_training(1, 5))
-    assert list(found.values()) == ["links", "tags", 100, 100]
-    model = ImplicitSSVD(user_similarity="identity", user_neighbors=3, item_neighbors="all")
+    assert list(found.values()) == ["links", "tags", 100, 100, 0.1]
+    assert ImplicitSSVD().resolved(sample_training(1, 5, False))["residual_share"] == 0.75
+    model = ImplicitSSVD(
+        user_similarity="identity", user_neighbors=3, item_neighbors="all", residual_share=0
+    )
     assert model.resolved(sample_training(1, 5, False)) == {"item_similarity": "interactions"}
 
 
@@ -188,7 +195,7 @@ def test_trials_share_their_searches_and_spectra(monkeypatch):
     train, context = sample_training(1, 5), Context(search=Search({"rank": 5}))
     trials = [
         ({"rank": 2}, ["find", "find", "leading_spectrum"]),
-        ({"rank": 5, "reg_ratio": 0.2, "popularity_power": 0.3}, []),
+        ({"rank": 5, "reg_ratio": 0.2, "popularity_power": 0.3, "residual_share": 0.5}, []),
         ({"rank": 5, "item_weight": 1, "sharpness": 1}, ["leading_spectrum"]),
         ({"rank": 5, "item_neighbors": 1}, ["find", "leading_spectrum"]),
     ]

@@ -14,6 +14,7 @@ from recbench.neighbors.elastic_net import ElasticNets, similar_together
 from recbench.neighbors.product import into_transpose
 from recbench.neighbors.rule import item_rule
 from recbench.predictors.item_item import ItemItemPredictor
+from recbench.solvers.spectrum import top_singular_value
 
 _TASK_BYTES = 100  # of an item or a user: its weights or residuals, and the kernel's lists
 
@@ -30,7 +31,7 @@ class SLIM(Model):
     """
 
     reg: float | None = Field(None, ge=0, le=1e12)
-    """Strength of the penalty. By default it follows the data."""
+    """Strength of the penalty. By default it is the largest singular value of X."""
     alpha: float | None = Field(None, ge=0, le=1e6)
     """`reg` divided by the number of users, as scikit-learn's `ElasticNet` and most papers state
     it. Give one of the two."""
@@ -47,8 +48,8 @@ class SLIM(Model):
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
     search_space: ClassVar[dict[str, Any]] = {
-        "reg": {"low": 10.0, "high": 1e5, "log": True},
-        "l1_ratio": {"low": 1e-5, "high": 0.1, "log": True},
+        "reg": {"low": 10.0, "high": 1e4, "log": True},
+        "l1_ratio": {"low": 1e-5, "high": 0.03, "log": True},
         "neighbors": {"low": 50, "high": 1000, "log": True},
     }
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors",)
@@ -81,7 +82,7 @@ class SLIM(Model):
     def _penalty(self, train: Training) -> float:
         if self.alpha is not None:
             return self.alpha * train.shape[0]
-        return 200.0 if self.reg is None else self.reg
+        return top_singular_value(train.shared_matrix()) if self.reg is None else self.reg
 
     def resolved(self, train: Training) -> dict[str, Any]:
         return {"reg": self._penalty(train)} if self.reg is self.alpha is None else {}
