@@ -1,15 +1,18 @@
 """One data set's results, with what its tables and figures share: rows, metrics and tests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from recbench.report.metric_names import is_ranking, parse_name
 from recbench.report.model_rows import ModelRow, first_with_label, has_cold_users, model_rows
 from recbench.report.paired_tests import Comparisons, compare_rows
-from recbench.report.table import decimals_for
+from recbench.report.prose.bibliography import dataset_title
 from recbench.saved.joint import JointResults
+from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 from recbench.study.file.report_spec import ReportSpec
+
+_MOST_DRAWN = 8  # labels, with the ablations
 
 
 class DatasetResults:
@@ -22,6 +25,33 @@ class DatasetResults:
         self.runs = {  # the entries of [[runs]], by label
             run.get("label") or run["model"]: run for run in self.manifest.study.get("runs", [])
         }
+
+    @property
+    def title(self) -> str:
+        """What a paper calls the data. A file's name is the last resort."""
+        data, study = self.manifest.data, self.manifest.study
+        if named := study.get("data", {}).get("name"):
+            return self.name or data.title or dataset_title(named)
+        return self.name or data.title or study.get("name") or data.name.partition(".")[0]
+
+    @cached_property
+    def complete_fits(self) -> list[FitRecord]:
+        """The fits of the labels that have none missing."""
+        incomplete = {row.label for row in self.rows if row.has_missing_fits}
+        return [fit for fit in self.results.fits if fit.label not in incomplete]
+
+    @cached_property
+    def main_rows(self) -> list[ModelRow]:
+        full = (row for row in self.rows if row.fits[0].ablation_of is None)
+        return [row for row in full if row.has_cells(self.paper_metrics)]
+
+    @cached_property
+    def drawn(self) -> list[ModelRow]:
+        """The rows that figures show."""
+        if labels := self.options.figure_models:
+            return [row for row in self.rows if row.label in labels]
+        is_crowded = len({row.label for row in self.rows}) > _MOST_DRAWN
+        return [row for row in self.rows if not (is_crowded and row.fits[0].ablation_of)]
 
     @property
     def latex_labels(self) -> dict[str, str]:
@@ -74,14 +104,16 @@ class DatasetResults:
         # A data set on which every fit failed keeps a column, to say so.
         return [m for m in wanted if m in scored] or ["rmse"]
 
+    @property
+    def lead_metrics(self) -> list[str]:
+        """Of the paper's metrics, one error and one of ranking, which is NDCG if it is there."""
+        by_choice = sorted(self.paper_metrics, key=lambda metric: not metric.startswith("ndcg@"))
+        firsts = (next((m for m in by_choice if is_ranking(m) == kind), "") for kind in (0, 1))
+        return list(filter(None, firsts))
+
     def higher_is_better(self, metric: str) -> bool | None:
         record = self.manifest.metrics.get(metric)  # None for one that is only published
         return None if record is None else record.higher_is_better
-
-    def decimals(self, values: Iterable[float], least: int = 0) -> int:
-        """Those that `[report]` asks for, or else as many as suit the values."""
-        asked_for = self.options.decimals
-        return max(decimals_for(values), least) if asked_for is None else asked_for
 
     def reference(self, rows: list[ModelRow], *, ranking: bool) -> ModelRow | None:
         """For errors or for ranking. Sampled lists give way to popularity, if it is there."""
@@ -125,6 +157,12 @@ class DatasetResults:
     def test_ablations(self, metrics: list[str]) -> Comparisons:
         pairs = [(full, row) for full, rows in self.ablations.items() for row in rows]
         return compare_rows(self.results, pairs, metrics)
+
+
+def in_study_order(datasets: Sequence[DatasetResults], rows: Iterable[ModelRow]) -> list[ModelRow]:
+    """One row for each label and solver. A model may be absent from the first data set."""
+    places = {label: place for data in datasets for place, label in enumerate(data.runs)}
+    return [*{r.key: r for r in sorted(rows, key=lambda r: places.get(r.label, 0))}.values()]
 
 
 def datasets_of(results: Results | JointResults) -> list[DatasetResults]:

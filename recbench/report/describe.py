@@ -17,6 +17,7 @@ from recbench.report.figures.data import (
 from recbench.report.figures.files import Saved, picture_files
 from recbench.report.formats import table_files, to_csv
 from recbench.report.latex import label_prefix
+from recbench.report.prose.words import count_of
 from recbench.report.table import Cell, Column, Table, number_column, significant, text_column
 from recbench.report.terminal import print_line, print_table
 from recbench.report.user_tags import TagShare, friends_of, rows_of, top_tags
@@ -76,10 +77,10 @@ def describe(dataset: Dataset, user: str | None = None) -> Description:
         tags = top_tags(dataset, number)
         ratings = len(rows_of(dataset, np.array([number])))
         friends = len(friends_of(dataset, number))
-        about = f"User {user} has {_count(ratings, 'rating')}" + (
+        about = f"User {user} has {count_of(ratings, 'rating')}" + (
             "; the data has no user links."
             if dataset.users.links is None
-            else f" and {_count(friends, 'friend')}."
+            else f" and {count_of(friends, 'friend')}."
         )
         if tags:
             tables.append(_tags_table(user, tags, about))
@@ -100,10 +101,6 @@ def _user_number(dataset: Dataset, user: str) -> int:
             f" such as {', '.join(map(repr, ids[:3]))}"
         )
     return int(found[0])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _sizes_table(dataset: Dataset) -> Table:

@@ -20,6 +20,7 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     '"': r"\textquotedblright{}",
     "‑": "-{}",
+    "\u2003": r"\quad{}",
     "−": "$-$",
     "±": r"$\pm$",
     "×": r"$\times$",
@@ -28,6 +29,10 @@ _LATEX = {
     "†": r"$\dagger$",
     "‡": r"$\ddagger$",
     "§": r"$\mathsection$",
+    "◇": r"$\diamond$",
+    "·": r"$\cdot$",
+    "⁻": r"\textsuperscript{$-$}",
+    **{raised: rf"\textsuperscript{{{digit}}}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
 }
 _OPENING_QUOTE = re.compile(r"""(?<![^\s(\[{=“‘])["'](?=\S)""")
 _LIGATURE = re.compile(r"([-',])(?=\1)")

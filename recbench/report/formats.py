@@ -23,10 +23,8 @@ def to_markdown(table: Table) -> str:
     rule = ["---:" if column.numeric else ":---" for column in table.shown]
     body = [[_markdown_cell(cell) for cell in row] for row in table.rows]
     lines = [f"| {' | '.join(row)} |" for row in [header, rule, *body]]
-    caption = f"**{markdown_text(table.title)}.** {markdown_text(table.caption)}"
-    return "\n".join(
-        [*lines, "", caption, *(["", markdown_text(table.note)] if table.note else []), ""]
-    )
+    texts = (markdown_text(text) for text in (table.caption, table.note) if text)
+    return "\n\n".join(["\n".join(lines), *texts]) + "\n"
 
 
 def _heading(column: Column) -> str:

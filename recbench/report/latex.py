@@ -1,24 +1,22 @@
 """A table as LaTeX floats."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-from rich.cells import cell_len
 
 from recbench.common.hashing import digest
 from recbench.report.escape import latex_preamble, latex_text
 from recbench.report.table import Cell, Column, Table
 
 # What one page holds, in rows of a table. A line of caption is a little taller than a row.
-_ROWS_PER_FLOAT, _ROWS_PER_PAPER_FLOAT = 38, 48
-_CAPTION_LETTERS_PER_ROW = 65
+_ROWS_PER_FLOAT = 52
+_CAPTION_LETTERS_PER_ROW = 50
 _ROWS_FOR_HEADER = 4
-# Widths in points, at \small. The line of the `article` class is 345 wide, and most are wider.
-_WIDEST = 380
-# A two-column page has a line of about 500, and columns of about 240.
-_WIDEST_FOR_PAPER, _WIDEST_IN_COLUMN = 580, 250
-_LETTER, _SPREAD_LETTER, _GAP = 4.6, 4.0, 9.0
+# Widths in points. ACM's two-column page has a line of 506 and columns of 241, and its letters
+# are this wide at \small. A table that passes the line by a little shrinks to it.
+_WIDEST, _WIDEST_IN_COLUMN = 540, 270
+_LETTER, _GAP = 3.8, 9.0
+_NOTE_LETTERS, _NOTE_LETTERS_IN_COLUMN = 330, 150  # in two lines at \footnotesize
 _AFTER_LABEL = r"((?: \([\w#.-]+\))?(?: is better(?: in this fit)?)?)"
 _NAMING = ("label", "verdict")  # the keys of columns whose cells name a model
 
@@ -37,7 +35,9 @@ def to_latex(table: Table, prefix: str, raw_labels: Mapping[str, str] | None = N
     `raw_labels` holds the LaTeX that stands for some of the labels.
     """
     title, lines, floats = latex_text(table.title), [], _floats(table)
-    kind = "table" if table.for_paper and _width(table.shown) <= _WIDEST_IN_COLUMN else "table*"
+    width = max(sum(map(_width, part.shown)) for tabulars in floats for part, _ in tabulars)
+    is_narrow = width <= _WIDEST_IN_COLUMN and len(table.note) <= _NOTE_LETTERS_IN_COLUMN
+    kind = "table" if is_narrow else "table*"
     for number, tabulars in enumerate(floats):
         lines += [rf"\begin{{{kind}}}[tbp]", r"\centering\small\setlength{\tabcolsep}{4.5pt}"]
         if number:  # it keeps the table's number, and hyperref gets an anchor of its own
@@ -45,14 +45,13 @@ def to_latex(table: Table, prefix: str, raw_labels: Mapping[str, str] | None = N
             lines += [rf"\addtocounter{{table}}{{-1}}\def\theHtable{{{anchor}}}"]
             lines += [rf"\caption[{{{title}, continued}}]{{{title}, continued.}}"]
         else:
-            lines += [rf"\caption[{{{title}}}]{{{title}."]
-            lines += [rf"{latex_text(table.caption)}}}\label{{{prefix}:{table.name}}}"]
+            lines += [rf"\caption[{{{title}}}]{{{latex_text(table.caption)}}}"]
+            lines += [rf"\label{{{prefix}:{table.name}}}"]
         for part, rows in tabulars:
             lines += _tabular(part, rows, raw_labels or {})
         if table.note and tabulars is floats[-1]:
-            lines += [
-                rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {latex_text(table.note)}}}"
-            ]
+            size = r"\footnotesize" if len(table.note) <= _NOTE_LETTERS else r"\scriptsize"
+            lines += [rf"\par\smallskip{{{size} {latex_text(table.note)}\par}}"]
         lines.append(rf"\end{{{kind}}}")
     return "\n".join([*latex_preamble("\n".join(lines)), *lines, ""])
 
@@ -61,58 +60,21 @@ def _floats(table: Table) -> list[list[tuple[Table, range]]]:
     """For each float, the rows of each part that it holds."""
     floats: list[list[tuple[Table, range]]] = [[]]
     letters = len(table.caption) + len(table.note) // 2
-    page = _ROWS_PER_PAPER_FLOAT if table.for_paper else _ROWS_PER_FLOAT
-    room = max(page - letters // _CAPTION_LETTERS_PER_ROW, 12)
-    for part in (part for section in table.sections() for part in _narrow_parts(section)):
+    room = max(_ROWS_PER_FLOAT - letters // _CAPTION_LETTERS_PER_ROW, 12)
+    for part in table.parts(_WIDEST, _width):
         rows = range(len(part.rows))
         while rows:
             if floats[-1] and len(rows) + _ROWS_FOR_HEADER > room:
                 floats.append([])
-                room = page
+                room = _ROWS_PER_FLOAT
             taken = rows[: room - _ROWS_FOR_HEADER]
             floats[-1].append((part, taken))
             rows, room = rows[len(taken) :], room - len(taken) - _ROWS_FOR_HEADER
     return floats
 
 
-def _narrow_parts(table: Table) -> list[Table]:
-    """The fewest parts that fit the line, about equally wide."""
-    if not (names := [column for column in table.shown if column.repeated]):
-        return [table]
-    bundles: list[list[Column]] = []
-    for column in table.shown[len(names) :]:
-        if bundles and (
-            column.attached or (column.group and column.group == bundles[-1][-1].group)
-        ):
-            bundles[-1].append(column)
-        else:
-            bundles.append([column])
-    widest = _WIDEST_FOR_PAPER if table.for_paper else _WIDEST
-    room = max(widest - int(_width(names)), widest // 2)
-    fewest = len(_packed(bundles, room))
-    attempts = (_packed(bundles, narrower) for narrower in range(room % 10, room + 1, 10))
-    return table.split_into(next(parts for parts in attempts if len(parts) == fewest))
-
-
-def _packed(bundles: Sequence[list[Column]], room: float) -> list[list[Column]]:
-    parts: list[list[Column]] = []
-    for bundle in bundles:
-        if parts and _width([*parts[-1], *bundle]) <= room:
-            parts[-1] += bundle
-        else:
-            parts.append(list(bundle))
-    return parts
-
-
-def _width(columns: Sequence[Column]) -> float:
-    def of_cell(cell: Cell) -> float:
-        spread = _SPREAD_LETTER * (len(cell.spread) + 1) if cell.spread else 0
-        return _LETTER * cell_len(cell.text) + spread
-
-    return sum(
-        _GAP + max(map(of_cell, [Cell(column.title), Cell(column.subtitle), *column.cells]))
-        for column in columns
-    )
+def _width(column: Column) -> float:
+    return _GAP + _LETTER * column.letters(spread_size=0.75)
 
 
 def _tabular(table: Table, numbers: range, raw_labels: Mapping[str, str]) -> Iterator[str]:
@@ -121,20 +83,24 @@ def _tabular(table: Table, numbers: range, raw_labels: Mapping[str, str]) -> Ite
     alignment = "".join("r" if column.numeric else "l" for column in columns)
     yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule")
     yield from _group_headings(table)
-    yield " & ".join(latex_text(column.title) for column in columns) + r" \\"
+    yield " & ".join(_heading(column.title, column) for column in columns) + r" \\"
     if any(column.subtitle for column in columns):
-        yield " & ".join(latex_text(column.subtitle) for column in columns) + r" \\"
+        yield " & ".join(_heading(column.subtitle, column) for column in columns) + r" \\"
     yield r"\midrule"
     for number in numbers:
         if number > numbers.start and table.starts_group(number):
-            yield r"\midrule" if table.for_paper else r"\addlinespace"
+            yield r"\midrule" if len(set(table.groups)) <= 4 else r"\addlinespace[2pt]"
         cells = [
-            _cell(cell, raw_labels if column.key in _NAMING else {})
-            + (_room_for_spread(cell, column) if table.for_paper else "")
+            _cell(cell, column, raw_labels if column.key in _NAMING else {})
             for cell, column in zip(rows[number], columns, strict=True)
         ]
         yield " & ".join(cells) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}}")
+
+
+def _heading(text: str, column: Column) -> str:
+    is_centred = any(cell.spread for cell in column.cells)
+    return rf"\multicolumn{{1}}{{c}}{{{latex_text(text)}}}" if is_centred else latex_text(text)
 
 
 def _group_headings(table: Table) -> Iterator[str]:
@@ -147,7 +113,7 @@ def _group_headings(table: Table) -> Iterator[str]:
         yield from (" & ".join(headings) + r" \\", rules)
 
 
-def _cell(cell: Cell, raw_labels: Mapping[str, str]) -> str:
+def _cell(cell: Cell, column: Column, raw_labels: Mapping[str, str]) -> str:
     text = _named(cell.text, raw_labels)
     if cell.bold:
         text = rf"\textbf{{{text}}}"
@@ -156,10 +122,13 @@ def _cell(cell: Cell, raw_labels: Mapping[str, str]) -> str:
     if cell.underline:
         text = rf"\underline{{{text}}}"
     if cell.spread:
-        text += _spread(cell)
-    if cell.mark:  # hangs into the margin, so that digits stay aligned
-        text += rf"\rlap{{\textsuperscript{{{latex_text(cell.mark)}}}}}"
-    return text
+        text += _spread(cell.spread)
+    mark = rf"\textsuperscript{{{latex_text(cell.mark)}}}" * bool(cell.mark)
+    if not column.numeric:
+        return text + mark
+    # A mark hangs into the margin, so that digits stay aligned.
+    room = column.room_for_spread(cell)
+    return text + rf"\rlap{{{mark}}}" * bool(mark) + rf"\hphantom{{{_spread(room)}}}" * bool(room)
 
 
 def _named(text: str, raw_labels: Mapping[str, str]) -> str:
@@ -170,12 +139,5 @@ def _named(text: str, raw_labels: Mapping[str, str]) -> str:
     return latex_text(text)
 
 
-def _spread(cell: Cell) -> str:
-    return rf"{{\scriptsize\,$\pm${latex_text(cell.spread)}}}"
-
-
-def _room_for_spread(cell: Cell, column: Column) -> str:
-    """Keeps a number that has no spread under the means of its column."""
-    other = next((other for other in column.cells if other.spread), None)
-    is_number = cell.text[-1:].isdigit() or cell.text.endswith("%")
-    return rf"\hphantom{{{_spread(other)}}}" if other and is_number and not cell.spread else ""
+def _spread(spread: str) -> str:
+    return rf"{{\scriptsize\,$\pm${latex_text(spread)}}}"

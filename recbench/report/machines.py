@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recbench.report.model_rows import ModelRow
-from recbench.report.table import Cell, Column
+from recbench.report.prose.words import count_of, listed
+from recbench.report.table import Cell, Column, Value
 from recbench.saved.records import FitRecord
 
-Machine = tuple[str, int]  # the CPU and the threads
+Machine = tuple[str, int, str]  # the CPU, the threads and the device
 
 
 def machine_of(fit: FitRecord) -> Machine:
-    return fit.cpu, fit.threads
+    return fit.cpu, fit.threads, fit.device
 
 
 def machine_of_row(row: ModelRow) -> Machine | None:
@@ -20,8 +21,9 @@ def machine_of_row(row: ModelRow) -> Machine | None:
 
 
 def machine_text(machine: Machine) -> str:
-    cpu, threads = machine
-    return f"{cpu or 'unknown CPU'}, {threads} thread{'s' * (threads != 1)}"
+    cpu, threads, device = machine
+    host = f"{count_of(threads, 'thread')} of {cpu or 'an unknown CPU'}"
+    return host if device == "cpu" else f"{device} with {host}"
 
 
 def by_machine(row: ModelRow) -> list[ModelRow]:
@@ -40,17 +42,21 @@ def machine_column(rows: Sequence[ModelRow], machines: list[Machine]) -> Column:
         if row.has_missing_fits:
             cells.append(Cell())
             continue
-        cpu, threads = machine = machine_of(row.fits[0])
+        cpu, threads, device = machine = machine_of(row.fits[0])
         splits = " ".join(fit.split for fit in row.fits)
-        data: dict[str, str | int] = {"cpu": cpu, "threads": threads, "splits": splits}
+        data: dict[str, Value] = {
+            "cpu": cpu,
+            "threads": threads,
+            "device": device,
+            "splits": splits,
+        }
         cells.append(Cell(f"M{machines.index(machine) + 1}", data))
-    return Column("", "Machine", cells, numeric=False, repeated=True)
+    return Column("", "Machine", cells, numeric=False, repeated=True, csv_only=len(machines) < 2)
 
 
-def machines_sentence(machines: list[Machine]) -> str:
+def timed_on(machines: Sequence[Machine]) -> str:
+    """A clause for captions."""
     if len(machines) == 1:
-        return f"Timed on {machine_text(machines[0])}."
-    listed = "; ".join(f"M{n}: {machine_text(machine)}" for n, machine in enumerate(machines, 1))
-    return (
-        f"Times from different machines are not comparable, and none wins over another ({listed})."
-    )
+        return f"times are from {machine_text(machines[0])}"
+    each = [f"M{n} ({machine_text(machine)})" for n, machine in enumerate(machines, 1)]
+    return f"times from {listed(each)} do not compare" if machines else ""

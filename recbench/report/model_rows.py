@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import fmean
 
 from recbench.report.metric_names import is_ranking
-from recbench.report.table import GIVEN, SAMPLED, TIMED_OUT, Cell, Column, Value
+from recbench.report.table import GIVEN, SAMPLED, SIDE_DATA, TIMED_OUT, Cell, Column, Value
 from recbench.saved.records import FitRecord, Manifest
 from recbench.saved.results import Results
 
@@ -86,7 +86,8 @@ class ModelRow:
     def facts(self, ranked: bool) -> dict[str, Value]:
         """What CSV says in place of those marks."""
         ranking = {"ranking": self.ranking if self.fits else None} if ranked else {}
-        return {"status": self.status or "published", **ranking}
+        kinds = " ".join(sorted({kind for fit in self.fits for kind in fit.side_data}))
+        return {"status": self.status or "published", **ranking, "side_data": kinds}
 
     def _tally(self, words: Iterable[str]) -> str:
         """Such as "converged 4/5, not run 1/5"."""
@@ -145,71 +146,43 @@ def _is_seeded(fit: FitRecord, manifest: Manifest) -> bool:
     return fit.model not in _UNSEEDED_IN_0_2
 
 
-def complete_fits(results: Results) -> list[FitRecord]:
-    """The fits of the labels that have none missing."""
-    incomplete = {fit.label for fit in results.planned if fit.status == "missing"}
-    return [fit for fit in results.fits if fit.label not in incomplete]
-
-
-def repeats(manifest: Manifest, rows: Sequence[ModelRow]) -> str:
-    """The caption's sentences on what the means are taken over, and how far that is independent."""
-    splits, seeds = len(manifest.splits), max((row.seeds for row in rows), default=1)
-    if splits == 1:
-        over_seeds = f"Mean ± standard deviation over {seeds} model seeds, where a model is seeded."
-        return over_seeds if seeds > 1 else ""
-    sentences = [
-        f"Mean ± standard deviation over {splits} splits.",
-        f"On each, a seeded model's score is its mean over {seeds} model seeds." * (seeds > 1),
-        tuned_once(manifest, [fit for row in rows for fit in row.fits]),
-    ]
-    return " ".join(filter(None, sentences))
-
-
-def tuned_once(manifest: Manifest, fits: Sequence[FitRecord]) -> str:
-    """Says which runs took one split's choice to the others, and what that search saw of them."""
-    searches = {(fit.label, fit.split): fit.tuning for fit in fits if fit.tuning}
-    once = {place: search for place, search in searches.items() if search.searched_on}
-    if not once:
-        return ""
-    labels = dict.fromkeys(label for label, _ in once)
-    whose = "" if len(once) == len(searches) else f" of {', '.join(labels)}"
-    first = next(iter(once.values())).searched_on
-    seen = {split: search.test_rows_seen for (_, split), search in once.items() if split != first}
-    tested = sum(split.n_test for split in manifest.splits if split.name in seen)
-    said = f"The parameters{whose} were tuned on split {first} alone and used on every split."
-    if not any(seen.values()):
-        return f"{said} That search saw no split's test rows."
-    return (
-        f"{said} That search saw {max(0.01, sum(seen.values()) / tested):.0%} of the other splits'"
-        " test rows, so their scores may be optimistic."
-    )
-
-
 def first_with_label(rows: Sequence[ModelRow], label: str | None) -> ModelRow | None:
     return next((row for row in rows if row.label == label), None)
 
 
+def extra_side_data(rows: Sequence[ModelRow]) -> dict[tuple[str, str], set[str]]:
+    """By a row's key, the kinds of side data that it reads and some other row does not."""
+    read: dict[tuple[str, str], set[str]] = {}
+    for row in rows:
+        if row.fits and not row.problem:
+            read.setdefault(row.key, set()).update(*(fit.side_data for fit in row.fits))
+    shared = set.intersection(*read.values()) if read else set()
+    return {key: kinds - shared for key, kinds in read.items() if kinds - shared}
+
+
 def name_columns(rows: Sequence[ModelRow], *, ranked: bool = False) -> list[Column]:
-    """The columns that say which row is which."""
-    labels = [Cell(row.label, {"": row.label}, row.mark(ranked)) for row in rows]
-    solvers = [Cell(row.solver or "–", {"solver": row.solver, **row.facts(ranked)}) for row in rows]
-    no_solver = not any(row.solver for row in rows)
+    """The columns that say which row is which. A solver is named only where there is a choice."""
+    extra = extra_side_data(rows)
+    labels = [
+        Cell(row.name, {"": row.label}, row.mark(ranked) + SIDE_DATA * (row.key in extra))
+        for row in rows
+    ]
+    facts = [Cell("", {"solver": row.solver, **row.facts(ranked)}) for row in rows]
     return [
         Column("label", "Model", labels, numeric=False, repeated=True),
-        Column("", "Solver", solvers, numeric=False, repeated=True, csv_only=no_solver),
+        Column("", "", facts, csv_only=True),
     ]
 
 
-def label_column(rows: Sequence[ModelRow]) -> Column:
-    """The same in one column, with no marks."""
-    cells = [Cell(row.name, {"": row.label}) for row in rows]
-    return Column("label", "Model", cells, numeric=False, repeated=True)
-
-
-def first_of_each_label(rows: Iterable[ModelRow], *columns: str) -> list[ModelRow]:
-    """Among the rows that compete in all of `columns`."""
-    able = [row for row in rows if all(row.scores(c) and row.competes(c) for c in columns)]
-    return [row for row in able if row is first_with_label(able, row.label)]
+def one_for_each_label(rows: Iterable[ModelRow], *columns: str) -> list[ModelRow]:
+    """Among the rows that compete in all of `columns`, the solver with the lowest objective."""
+    labels: dict[str, list[ModelRow]] = {}
+    for row in rows:
+        if all(row.scores(column) and row.competes(column) for column in columns):
+            labels.setdefault(row.label, []).append(row)
+    return [
+        min(own, key=lambda r: sum(f.objective or 0 for f in r.fits)) for own in labels.values()
+    ]
 
 
 def mean_count(rows: Sequence[ModelRow], name: str) -> float | None:

@@ -1,69 +1,79 @@
 """The report as one HTML file that needs nothing else."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 
 from recbench.common.text import plain
-from recbench.report import captions
 from recbench.report.datasets import DatasetResults
 from recbench.report.figures.style import Picture
-from recbench.report.notes import study_notes
 from recbench.report.paths import FIGURES_FOLDER
-from recbench.report.table import Table
+from recbench.report.prose.notes import study_notes
+from recbench.report.prose.protocol import Protocol
+from recbench.report.prose.verdict import verdicts
+from recbench.report.table import Column, Table
+from recbench.report.tables.paper import main_table
 from recbench.saved.joint import JointManifest
+from recbench.saved.records import Manifest
+
+_WIDEST, _LETTER, _GAP = 1140, 9, 22  # in pixels: the page, a letter, and between columns
 
 
-@dataclass(frozen=True)
-class Contents:
-    tables: Sequence[Table]
-    pictures: Sequence[Picture]
-    figure_files: Mapping[str, bytes]
-
-    def png_text(self, picture: Picture) -> str:
-        return b64encode(self.figure_files[f"{FIGURES_FOLDER}/{picture.name}.png"]).decode()
-
-
-def render_page(data: DatasetResults, contents: Contents) -> str:
-    manifest = data.manifest
-    return _render(
-        "study.html",
-        manifest=manifest,
-        setting=captions.setting(manifest),
-        contents=contents,
-        notes=[*_notes(data), *manifest.data.notes],
-    )
-
-
-def render_joint_page(
-    manifest: JointManifest, contents: Contents, datasets: Mapping[DatasetResults, Contents]
+def render_page(
+    manifest: Manifest | JointManifest,
+    datasets: Sequence[DatasetResults],
+    tables: Sequence[Table],
+    pictures: Sequence[Picture],
+    figure_files: Mapping[str, bytes],
 ) -> str:
-    notes = [f"{data.name}: {note}" for data in datasets for note in _notes(data)]
-    return _render(
-        "joint.html", manifest=manifest, contents=contents, notes=notes, datasets=datasets
-    )
-
-
-def _notes(data: DatasetResults) -> list[str]:
-    problems = [f"{row.name}: {row.problem}" for row in data.rows if row.problem]
-    return [*problems, *study_notes(data.results)]
-
-
-def _render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> Environment:
+    if all(table.name != "main" for table in tables) and (main := main_table(datasets)):
+        tables = [main, *tables]
     environment = Environment(
-        loader=PackageLoader("recbench.report", "pages"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["plain"] = plain
-    return environment
+    environment.filters |= {"plain": plain, "parts": _parts}
+    template = files("recbench.report").joinpath("page.html").read_text("utf-8")
+    return environment.from_string(template).render(
+        manifest=manifest,
+        datasets=[data.name for data in datasets if data.name],
+        verdicts=list(verdicts(datasets)),
+        tables=list(_saying_each_once(tables)),
+        figures=[
+            (picture, b64encode(figure_files[f"{FIGURES_FOLDER}/{picture.name}.png"]).decode())
+            for picture in pictures
+        ],
+        protocol=Protocol(datasets),
+        notes=[f"{d.name}: " * bool(d.name) + note for d in datasets for note in _notes(d)],
+    )
+
+
+def _parts(table: Table) -> list[tuple[Table, int]]:
+    """Each with its width in pixels."""
+
+    def width(column: Column) -> float:
+        return _GAP + _LETTER * column.letters(spread_size=0.8)
+
+    return [(part, round(sum(map(width, part.shown)))) for part in table.parts(_WIDEST, width)]
+
+
+def _saying_each_once(tables: Sequence[Table]) -> Iterator[Table]:
+    said: set[str] = set()
+    for table in tables:
+        cautions, marks = (
+            [t for t in own if t not in said] for own in (table.cautions, table.marks)
+        )
+        said.update(cautions, marks)
+        yield replace(table, cautions=cautions, marks=marks)
+
+
+def _notes(data: DatasetResults) -> Iterator[str]:
+    yield from (f"{row.name}: {row.problem}" for row in data.rows if row.problem)
+    if any(row.has_missing_fits for row in data.rows):
+        yield "Missing fits were not made under the study's settings. Run the study again."
+    if data.rows[1:] and any(row.lacks_seeds for row in data.rows):
+        yield "Set model_seeds to test the seeded models, which have one fit each."
+    yield from study_notes(data.results)
+    yield from () if data.name else data.manifest.data.notes

@@ -1,7 +1,7 @@
 """Paired tests between a table's rows, from their fits' saved totals by user and by item."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -55,26 +55,6 @@ Comparisons = dict[str, dict[ModelRow, Comparison]]  # by score column and row
 def draws_items(manifest: Manifest) -> bool:
     # Results of release 0.2 do not record it.
     return manifest.draws_items or manifest.study.get("split", {}).get("kind") == "cold-item"
-
-
-def method(manifests: Iterable[Manifest]) -> str:
-    """The test's name, for captions."""
-    items = any(map(draws_items, manifests))
-    return f"paired t-test over users{', drawn items' * items} and seeds"
-
-
-def why_untested(tests: Iterable[Comparisons]) -> str:
-    """A caption's sentences on the comparisons that could get no mark."""
-    found = [(row, t) for each in tests for column in each.values() for row, t in column.items()]
-    single = [(test.base, row) for row, test in found if test.difference.untested == "one fit"]
-    names = ", ".join({row.name: None for pair in single for row in pair if row.lacks_seeds})
-    sentences = [
-        f"One fit does not show how a seeded model varies, so comparisons with {names} get no"
-        " mark; set model_seeds." * bool(names),
-        "The split draws items, so a score that was not saved by item gets no mark."
-        * any(test.difference.untested == "by item" for _, test in found),
-    ]
-    return " ".join(filter(None, sentences))
 
 
 def compare_rows(

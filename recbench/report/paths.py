@@ -10,9 +10,10 @@ _TABLES = (
     *("accuracy", "topk", "differences", "ablations", "by-user-activity", "by-item-popularity"),
     *("cost", "race", "blocks", "tuning", "sensitivity", "sensitivity-pairs"),
 )
+_PROTOCOL = ("protocol.tex", "protocol.md", "references.bib")
 _FOR_PAPER = ("main", "datasets")
 _FIGURES = (
-    *("by-group", "beyond-accuracy", "cost", "convergence", "test-error"),
+    *("by-group", "beyond-accuracy", "cost", "convergence", "test-error", "learning-curves"),
     *("error-by-item-ratings", "tuning", "sensitivity", "sensitivity-pairs", "block-map"),
 )
 
@@ -23,7 +24,7 @@ def report_paths(out: Path, for_paper: bool = True) -> list[str]:
     Some continue in `<name>-2`, `<name>-3` and so on. Those are listed if they exist.
     Only a study with `[report]` or `[[datasets]]` is `for_paper`.
     """
-    paths = [PAGE]
+    paths = [PAGE, *(f"{TABLES_FOLDER}/{name}" for name in _PROTOCOL)]
     for folder, names, kinds in (
         (TABLES_FOLDER, _TABLES + _FOR_PAPER * for_paper, ("md", "csv", "tex")),
         (FIGURES_FOLDER, _FIGURES, ("png", "pdf")),

@@ -10,6 +10,7 @@ from recbench.report.metric_names import parse_name
 from recbench.report.model_rows import ModelRow
 from recbench.saved.records import Manifest
 
+TRAITS = {"user": "user activity", "item": "item popularity"}
 _Found = dict[str, Any]  # by run: its row of groups.csv
 
 
@@ -68,13 +69,13 @@ def _group(metric: str, number: int, found: _Found, rows: Sequence[ModelRow]) ->
     )
 
 
-def definition(manifest: Manifest, by: str) -> str:
+def definition(by: str) -> str:
     """How the groups are formed."""
-    if by == "item":
-        text = "Q1 to Q4 are the items behind about a quarter each of the training rows"
-    else:
-        text = "Q1 to Q4 are about a quarter each of the training users"
-        if manifest.study.get("split", {}).get("kind") == "held-out-users":
-            text += ", and a test user joins one by the length of the history"
-    spans = ", over all splits" * (len(manifest.splits) > 1)
-    return f"{text}; under each is its range of training rows per {by}{spans}."
+    whole = "training users" if by == "user" else "training rows"
+    return f"by {TRAITS[by]} in groups Q1 to Q4 with about a quarter of the {whole} each"
+
+
+def spans_note(manifest: Manifest, by: str) -> str:
+    is_folded_in = manifest.study.get("split", {}).get("kind") == "held-out-users"
+    rows = "history" if is_folded_in and by == "user" else "training"
+    return f"Under each group: its {rows} rows per {by}."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbench.report.model_rows import complete_fits
+from recbench.report.datasets import DatasetResults
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 
@@ -73,20 +73,20 @@ class _Trials:
         )
 
 
-def sweeps(results: Results) -> tuple[list[Sweep], list[Sweep]]:
+def sweeps(data: DatasetResults) -> tuple[list[Sweep], list[Sweep]]:
     """A line for each run and parameter, and for each run the pair that moves its score most.
 
     Values that a run's `sensitivity` names are preferred to those of its tuning grid.
     """
     by_label: dict[str, list[FitRecord]] = {}
-    for fit in complete_fits(results):
+    for fit in data.complete_fits:
         by_label.setdefault(fit.label, []).append(fit)
     lines: list[Sweep] = []
     best_pairs: list[Sweep] = []
     for fits in by_label.values():
         own: dict[str, Sweep] = {}
         pair = None
-        for trials in _trials_of(results, fits):
+        for trials in _trials_of(data.results, fits):
             for name in trials.centre:
                 if name not in own and (line := trials.sweep(name)):
                     own[name] = line

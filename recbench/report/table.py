@@ -1,13 +1,17 @@
 """The one table model behind every output format."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 from statistics import fmean, median, stdev
 
+from rich.cells import cell_len
+
+from recbench.report.prose.words import join, sentence
+
 BETTER, WORSE, SIGNIFICANT = "△", "▽", "*"
-TIMED_OUT, GIVEN, SAMPLED = "†", "‡", "§"
+TIMED_OUT, GIVEN, SAMPLED, SIDE_DATA = "†", "‡", "§", "◇"
 
 Value = str | float | int | bool | None
 
@@ -47,16 +51,38 @@ class Column:
     attached: bool = False  # it stays beside the column before it
     section: str = ""  # another of them begins where this changes
 
+    def room_for_spread(self, cell: Cell) -> str:
+        """What to leave blank after a number with no spread, to keep it under the means."""
+        is_number = not cell.spread and (cell.text[-1:].isdigit() or cell.text.endswith("%"))
+        return max((other.spread for other in self.cells), key=len) * is_number
+
+    def letters(self, spread_size: float = 1.0) -> float:
+        """Of its widest text, where a spread is set in a smaller size."""
+        cells = [Cell(self.title), Cell(self.subtitle), *self.cells]
+        return max(
+            cell_len(cell.text + cell.mark * (not self.numeric))
+            + spread_size * (len(cell.spread) + 1) * bool(cell.spread)
+            for cell in cells
+        )
+
 
 @dataclass(frozen=True)
 class Table:
     name: str  # of its files
     title: str
-    caption: str
+    subject: str  # a sentence on what it shows
     columns: Sequence[Column]
     groups: Sequence[object] = ()  # a value per row; a rule is drawn where it changes
-    note: str = ""  # details that would make the caption long
-    for_paper: bool = False  # LaTeX sets it for a two-column page, in one column if it fits
+    cautions: Sequence[str] = ()  # clauses on what could mislead
+    marks: Sequence[str] = ()  # a few words on each mark
+
+    @property
+    def caption(self) -> str:
+        return join(self.subject or f"{self.title}.", sentence(*self.cautions))
+
+    @property
+    def note(self) -> str:
+        return join(*self.marks)
 
     @property
     def shown(self) -> list[Column]:
@@ -71,16 +97,23 @@ class Table:
         spans = [(group, len(list(run))) for group, run in groupby(c.group for c in self.shown)]
         return spans if any(group for group, _ in spans) else []
 
-    def sections(self) -> list["Table"]:
-        own = (column for column in self.shown if not column.repeated)
-        return self.split_into(
-            [list(run) for _, run in groupby(own, lambda column: column.section)]
-        )
+    def parts(self, line: float, width: Callable[[Column], float]) -> list["Table"]:
+        """Each section in the fewest parts that fit the line, about equally wide."""
+        names = [column for column in self.shown if column.repeated]
+        room, parts = max(line - sum(map(width, names)), line / 2), []
+        for _, section in groupby(self.shown[len(names) :], lambda column: column.section):
+            bundles: list[list[Column]] = []
+            for column in section:
+                if bundles and (column.attached or bundles[-1][-1].group == column.group != ""):
+                    bundles[-1].append(column)
+                else:
+                    bundles.append([column])
+            ways = [_packed(bundles, room * share / 20, width) for share in range(1, 21)]
+            parts += min(ways, key=len)
+        return self._split_into(parts) if names and len(parts) > 1 else [self]
 
-    def split_into(self, column_sets: Sequence[Sequence[Column]]) -> list["Table"]:
-        """A table for each group of columns, without the rows that would be blank in it."""
-        if len(column_sets) < 2:
-            return [self]
+    def _split_into(self, column_sets: Sequence[Sequence[Column]]) -> list["Table"]:
+        """A table for each set of columns, without the rows that would be blank in it."""
         names = [column for column in self.shown if column.repeated]
         tables = []
         for own in column_sets:
@@ -94,9 +127,31 @@ class Table:
         return 0 < row < len(self.groups) and self.groups[row] != self.groups[row - 1]
 
 
+def _packed(
+    bundles: Sequence[list[Column]], room: float, width: Callable[[Column], float]
+) -> list[list[Column]]:
+    parts: list[list[Column]] = []
+    for bundle in bundles:
+        if parts and sum(map(width, [*parts[-1], *bundle])) <= room:
+            parts[-1] += bundle
+        else:
+            parts.append(list(bundle))
+    return parts
+
+
 def text_column(key: str, title: str, texts: Iterable[str], *, repeated: bool = False) -> Column:
-    cells = [Cell(text, {"": text}) for text in texts]
-    return Column(key, title, cells, numeric=False, repeated=repeated)
+    return Column(key, title, named_cells(texts), numeric=False, repeated=repeated)
+
+
+def heading_column(key: str, title: str, cells: Sequence[Cell]) -> Column:
+    """A name stands only in the first of its rows. CSV has it in each."""
+    starts = (not n or cell != cells[n - 1] for n, cell in enumerate(cells))
+    once = [c if new else Cell("", c.data) for c, new in zip(cells, starts, strict=True)]
+    return Column(key, title, once, numeric=False, repeated=True)
+
+
+def named_cells(names: Iterable[str], show: Callable[[str], str] = str) -> list[Cell]:
+    return [Cell(show(name), {"": name}) for name in names]
 
 
 def csv_column(key: str, texts: Iterable[str]) -> Column:
@@ -142,11 +197,11 @@ def decimals_for(values: Iterable[float]) -> int:
 
 
 def spread_cell(values: Sequence[float], decimals: int) -> Cell:
-    """Mean ± sample standard deviation."""
+    """Mean ± sample standard deviation, unless that rounds to zero."""
     mean = fmean(values)
     spread = stdev(values) if len(values) > 1 and math.isfinite(mean) else None
     text = fixed(mean, decimals)
-    spread_text = "" if spread is None else fixed(spread, decimals)
+    spread_text = fixed(spread, decimals) if spread and round(spread, decimals) else ""
     return Cell(text, {"": mean, "_sd": spread}, rank=as_shown(text), spread=spread_text)
 
 

@@ -1,6 +1,6 @@
 """Tables in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from rich import box
@@ -11,13 +11,14 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from recbench.common.text import plain
-from recbench.report import captions
 from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.machines import machine_of
 from recbench.report.metric_names import is_ranking, metric_title, parse_name
-from recbench.report.model_rows import ModelRow, name_columns
-from recbench.report.notes import study_notes
-from recbench.report.table import TIMED_OUT, Cell, Column, Table, text_column
+from recbench.report.model_rows import name_columns
+from recbench.report.prose import captions
+from recbench.report.prose.notes import study_notes
+from recbench.report.prose.words import join, sentence
+from recbench.report.table import Cell, Column, Table, text_column
 from recbench.report.tables.paper import main_table
 from recbench.report.tables.published import Published, published_column
 from recbench.report.tables.race import mean_cell, steps_cell
@@ -42,29 +43,17 @@ def print_results(results: Results | JointResults, console: Console) -> None:
 
 def _within(table: Table, width: int) -> list[Table]:
     """The main table without its spreads, in as many pieces as the terminal needs."""
-    names, *scores = (
+    columns = [
         replace(column, cells=[replace(cell, spread="") for cell in column.cells])
         for column in table.shown
+    ]
+    *first, last = replace(table, columns=columns).parts(
+        width, lambda column: 2 + max(column.letters(), cell_len(column.group))
     )
-
-    def width_of(column: Column) -> int:
-        texts = (column.group, column.title, *(cell.text + cell.mark for cell in column.cells))
-        return 1 + max(map(cell_len, texts))
-
-    pieces: list[list[Column]] = []
-    for column in scores:
-        if not pieces or sum(map(width_of, [names, *pieces[-1], column])) > width:
-            pieces.append([])
-        pieces[-1].append(column)
-    tables = replace(table, columns=[names, *scores], caption="").split_into(pieces)
-    return [*tables[:-1], replace(tables[-1], caption=f"{table.caption} {_marks(table)}")]
-
-
-def _marks(table: Table) -> str:
-    marks = {cell.mark for column in table.columns for cell in column.cells}
-    if not any(marks) and "no mark" not in table.note:
-        return ""
-    return f"The marks are explained in tables/{table.name}.md."
+    marks = [mark for mark in table.marks if not mark.startswith("±")]
+    # The summaries above have given the cautions.
+    tables = [*(replace(piece, marks=()) for piece in first), replace(last, marks=marks)]
+    return [replace(piece, subject="", cautions=()) for piece in tables]
 
 
 def _print_summary(data: DatasetResults, console: Console) -> None:
@@ -95,8 +84,8 @@ def print_table(table: Table, console: Console) -> None:
         grid.add_row(*map(_cell_text, row))
     console.print(Text(plain(table.title), "bold"))
     console.print(grid)
-    if table.caption:
-        console.print(Text(plain(table.caption), "dim"))
+    if words := join(table.subject, sentence(*table.cautions), table.note):
+        console.print(Text(plain(words), "dim"))
 
 
 def _cell_text(cell: Cell) -> Text:
@@ -110,15 +99,23 @@ def _summary(data: DatasetResults) -> Table:
     results, manifest, rows = data.results, data.manifest, data.rows
     metrics = [m for m in data.usual_metrics() if not _is_of_some_users(m)]
     ranked = rows if any(map(is_ranking, metrics)) else []
+    # A closed form has no solver or steps, and a status only if it went wrong.
+    steps = [steps_cell(row) for row in rows]
+    statuses = [
+        row.status if row.problem or cell.data[""] is not None else ""
+        for row, cell in zip(rows, steps, strict=True)
+    ]
     columns = [
-        *_names(rows, ranked=bool(ranked)),
-        text_column("status", "Status", (row.status for row in rows)),
-        Column("steps", "Steps", [steps_cell(row) for row in rows]),
+        *name_columns(rows, ranked=bool(ranked)),
+        replace(text_column("status", "Status", statuses), csv_only=not any(statuses)),
+        Column("steps", "Steps", steps, csv_only=all(cell.data[""] is None for cell in steps)),
     ]
     if len(set(map(machine_of, results.fits))) == 1:
         prepare = [mean_cell(row, lambda fit: fit.prepare_seconds, _seconds) for row in rows]
         solve = [mean_cell(row, lambda fit: fit.fit_seconds, _seconds) for row in rows]
-        columns += [Column("prepare", "Prep s", prepare), Column("fit", "Fit s", solve)]
+        is_unprepared = all(cell.data[""] is None for cell in prepare)
+        columns += [Column("prepare", "Prep s", prepare, csv_only=is_unprepared)]
+        columns += [Column("fit", "Fit s", solve)]
     for metric in metrics:
         # The status says why a score is missing, and there is room for one spread only.
         cells = [
@@ -132,24 +129,24 @@ def _summary(data: DatasetResults) -> Table:
     if not metrics:
         errors = [mean_cell(row, lambda fit: fit.train_mse) for row in rows]
         columns.append(Column("train_mse", "Training MSE", errors))
-    caption = captions.join(
-        captions.scoring(manifest, rows),
-        "Prep counts reused work at its first cost."
-        if any(column.key == "prepare" for column in columns)
-        and any(fit.prepare_reused for fit in results.fits)
-        else "",
-        "Cold: RMSE on items with no training rating." if "rmse_cold_item" in metrics else "",
-        captions.ranked_users(manifest, ranked),
-        captions.given_lists(ranked),
+    is_reused = any(c.key == "prepare" for c in columns) and any(
+        fit.prepare_reused for fit in results.fits
     )
-    return Table("summary", manifest.name, caption, columns)
+    marks = [
+        "Prep counts reused work at its first cost." * is_reused,
+        "Cold: RMSE on items with no training rating." * ("rmse_cold_item" in metrics),
+    ]
+    table = Table("summary", manifest.name, f"Data: {data.title}.", columns, marks=marks)
+    return captions.explained(table, {data: rows}, metrics)
 
 
 def _warm_and_cold(data: DatasetResults) -> Iterator[Table]:
     if metrics := [m for m in data.usual_metrics() if _is_of_some_users(m)]:
         rows = [row for row in data.rows if any(map(row.scores, metrics))]
         columns = [Column(m, metric_title(m), score_cells(data, rows, m)) for m in metrics]
-        yield Table("users", "Warm and cold users", "", [*_names(rows, ranked=True), *columns])
+        yield Table(
+            "users", "Warm and cold users", "", [*name_columns(rows, ranked=True), *columns]
+        )
 
 
 def _published(data: DatasetResults) -> Iterator[Table]:
@@ -159,25 +156,18 @@ def _published(data: DatasetResults) -> Iterator[Table]:
     for metrics in (quoted[start : start + 2] for start in range(0, len(quoted), 2)):
         published = Published(manifest, metrics)
         shown = published.rows_for(data.rows, metrics)
-        columns = _names(shown, ranked=any(map(is_ranking, metrics)))
+        columns = name_columns(shown, ranked=any(map(is_ranking, metrics)))
         for metric in metrics:
             cells = score_cells(data, shown, metric, published.decimals(metric))
             means = [replace(cell, spread="") for cell in cells]
             ours = Column(metric, metric_title(metric), means, subtitle="ours")
             columns += [ours, published_column(ours, published.cells(shown, metric))]
         columns += published.source_columns(shown)
-        yield Table("published", "Published figures", published.caption(), columns)
+        yield Table("published", "Published figures", "", columns, marks=[published.note()])
 
 
 def _is_of_some_users(metric: str) -> bool:
     return is_ranking(metric) and bool(parse_name(metric).subset)
-
-
-def _names(rows: Sequence[ModelRow], *, ranked: bool) -> list[Column]:
-    """Without the time limit's mark, since the summary has a status column."""
-    labels, solvers = name_columns(rows, ranked=ranked)
-    cells = [replace(cell, mark=cell.mark.replace(TIMED_OUT, "")) for cell in labels.cells]
-    return [replace(labels, cells=cells), solvers]
 
 
 def _seconds(value: float) -> str:
@@ -187,7 +177,7 @@ def _seconds(value: float) -> str:
 def _blocks_lines(results: Results) -> list[str]:
     """A line per kind of store, from the first fit that used one."""
     lines: dict[str, str] = {}
-    for store in (store for fit in results.fits for store in fit.stores):
+    for store in (store for fit in results.fits for store in fit.stores if store.grid_blocks > 1):
         lines.setdefault(
             store.role,
             f"{store.role}: {store.stored:,} of {store.grid_blocks:,} blocks stored"

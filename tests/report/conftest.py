@@ -125,6 +125,7 @@ class Study:
         **keys,
     ):
         sizes = {"users": self.users, "items": 90, "ratings": 5 * self.rows}
+        parts = {"n_train": 4 * self.rows - 100, "n_validation": 100, "n_test": self.rows}
         manifest = Manifest(
             name=name,
             command="recbench run study.toml --out out",
@@ -141,10 +142,7 @@ class Study:
                 **sizes,
             ),
             split_description="random 80/20 split",
-            splits=[
-                SplitRecord(name=split, hash="s0", n_train=4 * self.rows, n_test=self.rows)
-                for split in self.splits
-            ],
+            splits=[SplitRecord(name=split, hash="s0", **parts) for split in self.splits],
             metrics=describe_metrics(EvaluateSpec(k=[5, 10])),
             reference=reference,
             skipped=["myfm: skipped, since it is not installed"],
@@ -211,7 +209,9 @@ def full_study(path, **sizes):
     study.add("ours", "loop", noise=1.3, trace=([0, 12, 30], [900, 400, 150]), **ours, **limited)
     study.add("ours", "sgd", status="diverged", trace=([0, 0.1, 0.2], [900, 1e300, np.nan]))
     study.add("no tags", "als", noise=1.2, trace=([0, 1, 2], [90, 60, 50]), ablation_of="ours")
-    study.add("peer", noise=0.8, hits=0.4)
+    study.add("peer", noise=0.8, hits=0.4, model="ease", steps=2, validation_metric="ndcg@10")
+    learnt = {"step": [1, 2, 3], "seconds": 1.0, "loss": [5, 4, 3], "validation": [0.1, 0.3, 0.2]}
+    study.fits["peer-seed0"][1].trace = pd.DataFrame(learnt)
     study.add("popularity", noise=None, hits=0.1)
     study.add("broken", status="failed", notes=["KeyError: '[/red] <b>'"])
     for number, label in enumerate(AWKWARD_LABELS):

@@ -7,6 +7,7 @@ import recbench
 from recbench.report.datasets import DatasetResults
 from recbench.report.figures.files import picture_files
 from recbench.report.figures.groups import group_pictures
+from recbench.report.figures.looks import looks_of
 from recbench.report.figures.trade_offs import trade_off_pictures
 from recbench.report.tables.groups import group_tables
 from tests.study.test_protocols import study_of
@@ -36,21 +37,23 @@ def test_the_tables_show_the_chosen_metrics_as_means_over_splits(results):
         (column,) = (column for column in table.columns if column.key == "recall@5_q2")
         assert column.cells[0].text == f"{own['value'].mean():.2f}" and column.cells[0].bold
         assert set(column.subtitle.split("–")) == {str(own["low"].min()), str(own["high"].max())}
-        assert "Protocol: all unseen items are ranked" in table.note
+        assert "all unseen items are ranked" in table.caption.lower()
 
 
 def test_the_figures_are_drawn(results):
-    pictures = [
-        *group_pictures(DatasetResults(results)),
-        *trade_off_pictures(DatasetResults(results)),
-    ]
+    data = DatasetResults(results)
+    pictures = [*group_pictures(data, looks := looks_of([data])), *trade_off_pictures(data, looks)]
     assert [picture.name for picture in pictures] == ["by-group", "beyond-accuracy"]
-    assert all(word in pictures[1].caption for word in ("Recall@5", "Novelty@5", "Gini@5"))
+    panels = [panel for (panel,) in pictures[1].draw.args[0]]
+    assert [(p.x_label, p.y_label) for p in panels] == [
+        ("Recall@5", "Novelty@5"),
+        ("Recall@5", "Gini@5"),
+    ]
     files = picture_files(pictures, "figures", lambda path: None)
     assert files["figures/beyond-accuracy.pdf"].startswith(b"%PDF")
 
 
 def test_results_that_were_saved_without_groups_have_none():
     old = recbench.load_results(Path(__file__).parents[1] / "saved/format-1-predictors")
-    assert [*group_tables(DatasetResults(old)), *group_pictures(DatasetResults(old))] == []
-    assert list(trade_off_pictures(DatasetResults(old))) == []
+    assert [*group_tables(DatasetResults(old)), *group_pictures(DatasetResults(old), {})] == []
+    assert list(trade_off_pictures(DatasetResults(old), {})) == []

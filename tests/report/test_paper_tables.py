@@ -7,12 +7,15 @@ import pandas as pd
 import pytest
 
 from recbench.report.datasets import DatasetResults
-from recbench.report.figures.cost import cost_pictures
+from recbench.report.figures.looks import looks_of
+from recbench.report.figures.trade_offs import cost_pictures
 from recbench.report.formats import to_csv, to_markdown
+from recbench.report.prose.verdict import verdicts
 from recbench.report.table import BETTER, SAMPLED, SIGNIFICANT, WORSE
 from recbench.report.tables.cost import cost_table
 from recbench.report.tables.datasets import datasets_table
 from recbench.report.tables.paper import joint_ablations_table, main_table
+from recbench.report.tables.tuning import tuning_table
 from recbench.saved.records import TuningRecord
 from tests.report.conftest import plain_difference
 
@@ -86,14 +89,14 @@ def test_sampled_lists_and_published_figures_are_no_rivals(study, other_study):
             part("B", other_study.add("ours", hits=0.8), protocol=sampled),
         ]
     )
-    assert shown(table, "label") == ["p", "tool", "ours", "Improvement", "theirs (published)"]
+    assert shown(table, "label") == ["p", "tool", "ours", "Improvement", "theirs"]
     assert shown(table, "A/ndcg@10", "bold") == [False, False, True, False, False]
     assert shown(table, "A/ndcg@10", "underline") == [True, False, False, False, False]
     assert shown(table, "A/ndcg@10", "mark") == ["", SAMPLED, SIGNIFICANT, "", "A"]
     assert frame(table).iloc[4].filter(like="A/ndcg@10").dropna().tolist() == [0.9512, "Doe"]
-    assert "A: Doe." in table.note
+    assert "(A: Doe)" in table.note
     assert table.column_groups()[-1] == ("B (sampled)", 2)
-    assert f"B – Protocol: {sampled}." in table.caption
+    assert f"on B, {sampled}" in table.caption
 
 
 def test_without_a_highlight_rows_are_tested_against_the_reference(study):
@@ -102,7 +105,7 @@ def test_without_a_highlight_rows_are_tested_against_the_reference(study):
     assert [column.title for column in table.shown] == ["Model", "RMSE", "NDCG@10"]
     assert shown(table, "A/rmse", "mark") == ["", BETTER]
     assert shown(table, "A/ndcg@10", "mark") == ["", WORSE]
-    assert "Reference: a." in table.note
+    assert "worse than a (p < 0.05)" in table.note
 
 
 def test_report_chooses_the_metrics_and_decimals_of_a_single_study(study):
@@ -128,13 +131,8 @@ def test_joint_ablations_are_tested_against_their_own_full_model(study, other_st
 
 def test_data_set_statistics(study):
     (row,) = frame(datasets_table([part("A", study.add("a"))])).itertuples()
-    assert (row.users, row.items, row.interactions, row.train, row.test) == (
-        40,
-        90,
-        2000,
-        1600,
-        400,
-    )
+    assert (row.users, row.items, row.interactions) == (40, 90, 2000)
+    assert (row.train, row.validation, row.test) == (1500, 100, 400)
     assert (row.density, row.per_user) == pytest.approx((2000 / 3600, 50))
 
 
@@ -156,5 +154,48 @@ def test_costs_of_different_machines_are_kept_apart(study):
     study.add("a", on=["seed0"]).add("a", on=["seed1"], threads=8, fit_seconds=1.0)
     parts = [part("", study)]
     assert frame(cost_table(parts))[["threads", "fit_seconds"]].values.tolist() == [[1, 2], [8, 1]]
-    (picture,) = cost_pictures(parts)
-    assert [panel.title for panel in picture.draw.args[0]] == ["M1", "M2"]
+    (picture,) = cost_pictures(parts, looks_of(parts))
+    assert [row[0].title for row in picture.draw.args[0]] == ["M1", "M2"]
+
+
+def test_the_cost_names_the_device(study):
+    table = cost_table([part("", study.add("a").add("net", device="A GPU"))])
+    assert (
+        frame(table)["device"].tolist() == ["cpu", "A GPU"]
+        and "M2 (A GPU with 1 thread" in table.caption
+    )
+
+
+def test_a_published_figure_stands_under_our_own(study, other_study):
+    published = [{"label": "p", "source": "Doe", "scores": {"ndcg@10": 0.2123}}]
+    for each in study, other_study:
+        each.add("p", hits=0.2).add("q", hits=0.1).add("ours", hits=0.3)
+    table = main_table([part("A", study), part("B", other_study, published=published)])
+    assert frame(table)[["label", "row"]][:3].to_numpy().tolist() == [
+        *(["p", "fitted"], ["p", "published"], ["q", "fitted"])
+    ]
+    assert (shown(table, "A/ndcg@10")[1], shown(table, "B/ndcg@10")[1]) == ("–", "0.2123")
+
+
+def test_chosen_parameters_have_a_column_for_each_data_set(study, other_study):
+    search = {"metric": "rmse", "higher_is_better": False, "method": "", "trials": 9, "seconds": 1}
+    search["space"] = {"reg_ratio": {"low": 1e-5, "high": 1e6, "log": True}}
+    study.add("a", tuning=TuningRecord(best={"reg_ratio": 1e6}, on_edge=["reg_ratio"], **search))
+    other_study.add("a", tuning=TuningRecord(best={"reg_ratio": 0.12345}, **search))
+    other_study.add("b", tuning=TuningRecord(best={"rank": 8}, **search))
+    table = tuning_table([part("A", study), part("B", other_study)])
+    assert [[cell.text + cell.mark for cell in row] for row in table.rows] == [
+        ["a", "reg ratio", "10⁻⁵ to 10⁶, log", "10⁶ ×2*", "0.123 ×2"],
+        ["b", "rank", "–", "–", "8 ×2"],
+    ]
+    assert frame(table).loc[0, ["parameter", "B/chosen_seed1"]].tolist() == ["reg_ratio", 0.12345]
+
+
+def test_the_verdict_says_so_when_the_highlighted_model_loses(study):
+    study.add("ours", noise=0.5, hits=0.2, side_data=["item_tags"]).add("p", hits=0.4)
+    error, ranking = verdicts([part("A", study)])
+    gain = 1 - mean(study, "ours", "rmse") / mean(study, "p", "rmse")
+    assert f"{gain:.1%} better than p" in error and "is significant" in error
+    assert "worse than p" in ranking and "only ours reads item tags" in ranking
+    assert "p has NDCG@10" in list(verdicts([part("A", study, report={})]))[1]
+    assert not list(verdicts([part("A", study.add("q", status="missing"))]))

@@ -15,13 +15,14 @@ from recbench.report.table import (
     BETTER,
     GIVEN,
     SAMPLED,
+    SIDE_DATA,
     TIMED_OUT,
     WORSE,
     decimals_for,
     embolden,
     spread_cell,
 )
-from tests.report.conftest import plain_difference
+from tests.report.conftest import full_study, plain_difference
 
 
 def cells(table, title):
@@ -99,14 +100,14 @@ def test_a_timed_out_fit_is_marked_with_its_limit(study):
     study.add("slow", on=["seed0"]).add("slow", status="time-limit", time_limit=30, on=["seed1"])
     table = study.tables()["accuracy"]
     assert shown(table, "Model", "mark") == [TIMED_OUT]
-    assert "time limit (30 s)" in table.caption
+    assert "time limit (30 s)" in table.note
     assert frame(table)["status"][0] == "converged 1/2, time-limit (30s) 1/2"
 
 
 def test_a_reference_without_scores_is_said_to_have_none(study):
     tables = study.add("ours", status="diverged").add("peer").tables(reference="ours")
     assert "differences" not in tables
-    assert "the reference, ours, has no such scores" in tables["accuracy"].caption
+    assert "the reference, ours, has no comparable scores" in tables["accuracy"].caption
 
 
 def test_nine_users_are_too_few_to_test(study):
@@ -139,11 +140,11 @@ def test_race_measures_against_the_best_solver_of_the_same_label(study):
 
 
 def test_a_fit_with_nothing_to_solve_reaches_its_optimum_at_once(study):
-    table = study.add("m", "als", trace=([0], [5]), objective=0).tables()["race"]
-    assert shown(table, "To 1%") == ["0"]
+    study.add("m", "als", trace=([0], [5]), objective=0).add("m", "sgd", trace=([0], [5]))
+    assert shown(study.tables()["race"], "To 1%") == ["0", "not reached"]
 
 
-@pytest.mark.parametrize("machine", [{"cpu": "Other CPU"}, {"threads": 8}])
+@pytest.mark.parametrize("machine", [{"cpu": "Other CPU"}, {"threads": 8}, {"device": "A GPU"}])
 def test_times_of_different_machines_are_neither_ranked_nor_averaged(study, machine):
     study.add("m", "a", trace=([0, 1], [9, 1])).add("m", "b", trace=([0, 4], [9, 2]), **machine)
     study.add("n", "a", trace=([0, 1], [9, 1]), on=["seed0"])
@@ -174,14 +175,58 @@ def test_blocks_and_tuning_show_what_was_saved(reported):
     assert tuning["on_edge"].to_dict() == {"reg": 2, "bandwidth": 0}
 
 
-def test_captions_name_the_split_the_variant_and_kept_tag_rows(reported, study):
-    for path in (reported / "tables").glob("*.md"):
-        assert "random 80/20 split" in path.read_text("utf-8")
-        assert "All tag rows were kept" in path.read_text("utf-8")
-    tables = study.add("a", hits=0.2).tables(tag_rows="training")
-    assert "hits divided by k" in tables["topk"].caption
-    assert tables["accuracy"].caption.count("clipped to the training range") == 1
-    assert "tag rows" not in tables["accuracy"].caption
+def test_captions_of_scores_name_the_split_and_kept_tag_rows(reported, study):
+    for name in ("main", "accuracy", "topk", "differences", "ablations", "protocol"):
+        text = (reported / f"tables/{name}.md").read_text("utf-8")
+        assert "random 80/20 split" in text and "they can leak test pairs" in text
+    assert "leak" not in study.add("a", hits=0.2).tables(tag_rows="training")["accuracy"].caption
+
+
+@pytest.mark.parametrize(
+    ("values", "decimals", "text"),
+    [([0.5, 0.5], 3, "0.500"), ([0.5, 0.5002], 3, "0.500"), ([0.5, 0.502], 3, "0.501 ± 0.001")],
+)
+def test_a_spread_is_never_shown_as_zero(values, decimals, text):
+    cell = spread_cell(values, decimals)
+    assert (cell.full_text, cell.data["_sd"]) == (text, stdev(values))
+
+
+def test_a_small_spread_gets_one_more_decimal(study):
+    study.add("a", hits=0.3)
+    for (record, _), score in zip(study.fits.values(), (0.3, 0.3004), strict=True):
+        record.scores["ndcg@10"] = score
+    assert shown(study.tables()["topk"], "NDCG")[1] == "0.3002 ± 0.0003"
+
+
+def test_differences_are_from_the_highlighted_model(study):
+    study.add("base", hits=0.1).add("ours", noise=None, hits=0.3).add("p", noise=2, hits=0.2)
+    study.add("less", hits=0.2, ablation_of="ours")
+    keys = {"report": {"highlight": "ours", "metrics": ["rmse", "ndcg@10"]}, "reference": "base"}
+    found = frame(study.tables(**keys)["differences"])[["metric", "label", "from"]]
+    assert found.to_numpy().tolist() == [
+        ["rmse", "p", "base"],  # the highlighted model has no error
+        *(["ndcg@10", label, "ours"] for label in ("base", "p")),
+    ]
+
+
+def test_rows_that_read_more_side_data_than_others_are_marked_in_every_table(study):
+    study.add("plain", hits=0.1, side_data=["user_links"])
+    study.add("ours", hits=0.3, side_data=["item_tags", "user_links"])
+    study.add("less", hits=0.2, side_data=["user_links"], ablation_of="ours")
+    tables = study.tables(reference="plain", report={})
+    for name in ("main", "accuracy", "topk", "differences", "ablations", "cost"):
+        marked = {cell.text for cell in cells(tables[name], "Model") if cell.mark == SIDE_DATA}
+        assert marked == {"ours"} and f"{SIDE_DATA} Reads item tags, unlike" in tables[name].note
+
+
+def test_a_race_and_blocks_are_shown_only_where_there_are_several(study):
+    (store,) = full_study(study.path).fits["ours-als-seed0"][0].stores
+    whole = store.model_copy(update={"grid_blocks": 1})
+    study.add("a", "als", trace=([0, 1], [9, 1]), stores=[whole]).add("closed form")
+    assert not study.tables().keys() & {"race", "blocks"}
+    tables = study.add("a", "sgd", trace=([0, 1], [9, 1]), stores=[store]).tables()
+    assert shown(tables["race"], "Solver") == ["als", "sgd"] and len(tables["blocks"].rows) == 1
+    assert shown(tables["accuracy"], "Model") == ["a (als)", "a (sgd)", "closed form"]
 
 
 @given(st.integers(-12, 12), st.lists(st.integers(100, 999), min_size=2, max_size=6))
@@ -189,25 +234,6 @@ def test_the_best_is_bold_at_any_scale(exponent, digits):
     values = [number * 10.0**exponent for number in digits]
     column = embolden([spread_cell([value], decimals_for(values)) for value in values], False)
     assert [cell.bold for cell in column] == [number == min(digits) for number in digits]
-
-
-@pytest.mark.parametrize(
-    ("data", "words"),
-    [
-        ({"binarize": True}, "binarize: every value made 1"),
-        ({"binarize": 0}, "binarize: values of 0 or more kept"),
-        ({"k_core": {"users": 5}}, "k_core: at least 5 rows per user and 1 per item"),
-        ({"zeros": "unrated"}, "zeros taken as unrated"),
-        ({"duplicates": "sum"}, "repeated pairs summed"),
-        ({"subsample": {"users": 20, "items": 30}}, "at most 20 users and 30 items"),
-        ({"item_tags": False}, "without item tags"),
-    ],
-)
-def test_every_caption_states_the_preparation(study, data, words):
-    tables = study.add("a", "als", hits=0.2).tables(data=data)
-    assert len(tables) == 4
-    assert all(words in table.caption + table.note for table in tables.values())
-    assert words in study.tables(preparation=data)["topk"].caption  # as a named data set's own
 
 
 def test_warm_and_cold_users_are_shown_only_when_a_ranked_user_is_cold(study):
@@ -222,7 +248,7 @@ def test_warm_and_cold_users_are_shown_only_when_a_ranked_user_is_cold(study):
     columns = ["ndcg", "ndcg_warm", "ndcg_cold_user", "ndcg_warm_n", "ndcg_cold_user_n"]
     assert row[columns].tolist() == expected
     assert row["ndcg_warm_p_holm"] < 0.05
-    assert "30 are warm and 10 are cold" in tables["topk"].caption
+    assert "10 of the 40 ranked users per split are cold" in tables["topk"].caption
     assert "ndcg@10_warm" in set(frame(tables["differences"])["metric"])
 
 
@@ -231,7 +257,7 @@ def test_the_caption_counts_users_who_are_not_ranked_or_have_no_list(study):
     study.add("tool", hits=0.2, ranking="given", users_without_list=7)
     caption = study.tables()["topk"].caption
     assert "40 of 160 test users" in caption
-    assert "tool has no list for 7 of 40 ranked users" in caption
+    assert "the 7 users with no list from tool get no hit" in caption
 
 
 def test_given_lists_are_marked_and_sampled_ones_win_nothing(study):
@@ -242,7 +268,7 @@ def test_given_lists_are_marked_and_sampled_ones_win_nothing(study):
         assert shown(tables["topk"], "Model", "mark") == ["", GIVEN, SAMPLED] * 2
         assert shown(tables["topk"], "NDCG", "bold") == [False, True, False] * 2
         assert shown(tables["topk"], "NDCG", "mark") == ["", BETTER, ""] * 2
-        assert "Throughout" not in tables["topk"].caption
+        assert f"{SAMPLED} Given lists that look sampled" in tables["topk"].note
         ndcg = frame(tables["differences"]).query("metric == 'ndcg@10'")
         assert ndcg[["label", "ranking", "from"]].to_numpy().tolist() == [["given", "given", "pop"]]
         assert shown(tables["accuracy"], "RMSE", "bold") == [False, False, True]
@@ -252,7 +278,7 @@ def test_nothing_is_tested_against_or_wins_over_sampled_lists_alone(study):
     study.add("ours", hits=0.9).add("sampled", hits=0.5, ranking="sampled")
     table = study.tables(reference="sampled")["topk"]
     assert not any(shown(table, "NDCG", "mark") + shown(table, "NDCG", "bold"))
-    assert "No tests, since the lists of sampled look sampled" in table.caption
+    assert "nothing is tested, since the reference, sampled," in table.caption
 
 
 def test_an_older_folder_is_reported_without_the_counts_that_it_lacks(study):
@@ -290,7 +316,7 @@ def test_published_figures_stand_beside_ours_and_win_nothing(study):
     assert [cell.bold for cell in ours.cells[2:5]] == [False, True, False]
     assert [cell.text for cell in theirs.cells[2:5]] == ["0.9123", "", "0.9900"]
     assert not any(cell.bold or cell.mark for cell in theirs.cells)
-    assert "A: Doe 2020. B: =Roe." in tables["topk"].caption
+    assert "A: Doe 2020; B: =Roe" in tables["topk"].note
     assert frame(tables["accuracy"])["label"].tolist() == ["a", "b"]
     assert frame(tables["accuracy"])["rmse_published"][0] == 0.1
     assert "theirs" not in set(frame(tables["differences"])["label"])
@@ -302,6 +328,7 @@ def test_a_study_of_published_figures_alone_has_its_table(study):
 
 
 def test_an_early_stop_keeps_its_scores_and_is_explained(study):
+    study.add("m", "als", trace=([0, 1], [9, 1]))
     tables = study.add("m", "sgd", trace=([0, 1], [9, 1]), status="early-stop").tables()
     assert frame(tables["accuracy"])["rmse"].notna().all()
-    assert "early-stop: the validation score" in tables["race"].caption
+    assert "stopped early did not minimise" in tables["race"].caption

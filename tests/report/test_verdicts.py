@@ -42,7 +42,7 @@ def test_one_fit_of_a_seeded_model_gets_an_interval_and_no_mark(study):
         found = frame(tables[name]).dropna(subset="difference")
         assert found["verdict"].str.endswith(" is better in this fit").all()
         assert found[["p", "p_holm"]].isna().all(axis=None) and (found["low"] < found["high"]).all()
-    assert "set model_seeds" in tables["main"].note and "set model_seeds" in tables["topk"].caption
+    assert all("only one fit gets no mark" in tables[name].caption for name in ("main", "topk"))
 
 
 @pytest.mark.parametrize(("hits", "mark"), [((0.2, 0.3, 0.7), ""), ((0.39, 0.4, 0.41), BETTER)])

@@ -35,7 +35,8 @@ def test_a_run_prints_its_table_and_report_rebuilds_it(folder, study, command):
     label = "[bold]=../日本_%"
     done = command("run", study(f'[[runs]]\nmodel = "ssvd"\nlabel = "{label}"'))
     assert done.returncode == 0, done.stderr
-    assert label in done.stdout and label in done.stderr and "blocks stored" in done.stdout
+    assert label in done.stdout and label in done.stderr and "RMSE" in done.stdout
+    assert "blocks stored" not in done.stdout  # each of its stores is one block
     tables = {path: path.read_bytes() for path in (folder / "out/tables").iterdir()}
     for path in tables:
         path.unlink()

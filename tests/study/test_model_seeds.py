@@ -5,8 +5,10 @@ import pytest
 
 import recbench
 from recbench import InputError
-from recbench.report.model_rows import model_rows, repeats
+from recbench.report.datasets import DatasetResults
+from recbench.report.model_rows import model_rows
 from recbench.report.paired_tests import compare_rows
+from recbench.report.prose.protocol import Protocol
 from recbench.saved.check import compare_outputs
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -80,13 +82,12 @@ def test_another_seed_refits_nothing_and_solvers_start_alike(run):
 
 def test_tables_and_tests_average_the_seeds_of_a_split(run):
     results = run([0, 1, 2])
-    steady, noisy = rows = model_rows(results)
+    steady, noisy = model_rows(results)
     assert (steady.seeds, noisy.seeds, noisy.problem, noisy.status) == (1, 3, "", "converged")
     scores = np.reshape([fit.scores["mae"] for fit in noisy.fits], (2, 3))
     assert noisy.scores("mae") == pytest.approx(scores.mean(axis=1))
-    assert "2 splits" in repeats(results.manifest, rows) and "3 model" in repeats(
-        results.manifest, rows
-    )
+    said = Protocol([DatasetResults(results)]).text
+    assert "the 2 splits" in said and "over 3 seeds" in said
 
     found = compare_rows(results, [(steady, noisy)], ["mae"])["mae"][noisy].difference
     assert found.estimate == pytest.approx(scores.mean() - np.mean(steady.scores("mae")))

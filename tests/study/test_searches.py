@@ -10,8 +10,10 @@ import pytest
 
 import recbench
 from recbench import InputError
+from recbench.report.datasets import DatasetResults
+from recbench.report.figures.looks import looks_of
 from recbench.report.figures.sensitivity import sensitivity_pictures
-from recbench.report.model_rows import model_rows, repeats
+from recbench.report.prose.protocol import Protocol
 from recbench.report.sweeps import sweeps
 from recbench.report.tables.sensitivity import sensitivity_tables
 from recbench.report.tables.tuning import tuning_table
@@ -176,9 +178,10 @@ def test_tuning_once_searches_the_first_split_and_says_what_it_saw(run):
     first, other = (results.table(f"bowl-seed{n}", "predictions")[["user", "item"]] for n in (3, 1))
     seen = len(other) - len(other.astype(str).merge(first.astype(str)))
     assert [fit.tuning.test_rows_seen for fit in results.fits[:4:2]] == [0, seen]
-    said = repeats(results.manifest, model_rows(results))
-    assert f"seed3 alone and used on every split. That search saw {seen / len(other):.0%}" in said
-    assert "optimistic" in tuning_table(results.manifest, results.fits).caption
+    said = Protocol([DatasetResults(results)]).text
+    assert "chosen on the first split serve on every split" in said
+    assert f"Tuning on one split saw {seen / len(other):.0%}" in said
+    assert "optimistic" in tuning_table([DatasetResults(results)]).caption
 
     run(f"[split]\nseeds = [2, 1]\n[tuning]\nonce = true\n{GRID}{ablation}")
     assert [split for split, *_ in Bowl.fits].count("seed1") == 4  # their choice rests on seed2
@@ -200,21 +203,25 @@ def test_a_range_keeps_to_its_steps_and_a_small_one_is_tried_in_full(run):
     ("other", "said"),
     [
         (RANGES, "the same budget of 6 trials"),
-        (BOWL + "tune = { x = [0, 1] }", "a budget of 6 trials; smaller grids were tried in full"),
+        (
+            BOWL + "tune = { x = [0, 1] }",
+            "a budget of 6 trials, and smaller grids are tried in full",
+        ),
         (RANGES + "tuning = { trials = 3 }", "budgets differ, from 3 to 6 trials"),
     ],
 )
 def test_the_report_says_whether_the_models_had_one_budget(run, other, said):
     plain = '[[runs]]\nmodel = "global-mean"\n'
     results = run(f'[tuning]\ntrials = 6\n{plain}{RANGES}{other}\nlabel = "other"')
-    table = tuning_table(results.manifest, results.fits)
-    assert said in table.caption and "Not tuned: global-mean." in table.caption
+    table = tuning_table([DatasetResults(results)])
+    assert said in table.caption
+    assert "global-mean with fixed parameters" in Protocol([DatasetResults(results)]).text
     assert {row[2].text for row in table.rows[:2]} == {"0 to 4", "1 to 100"}
 
 
 def test_a_grid_gives_its_sensitivity_with_no_further_fit(run):
     results = run(TWO_SPLITS + GRID)
-    lines, (plane,) = sweeps(results)
+    lines, (plane,) = sweeps(DatasetResults(results))
     tried = pd.concat([trials(results, 0), trials(results, 1)])
     mean = tried.groupby(["n", "x"])["score"].mean().unstack()
     assert plane.names == ("n", "x") and plane.centre == (1, 1)
@@ -223,19 +230,21 @@ def test_a_grid_gives_its_sensitivity_with_no_further_fit(run):
     np.testing.assert_allclose(lines[1].mean, mean.loc[30])
     asked = run(TWO_SPLITS + GRID + "sensitivity = true")
     assert not Bowl.fits
-    np.testing.assert_array_equal(sweeps(asked)[1][0].scores, plane.scores.transpose(0, 2, 1))
+    np.testing.assert_array_equal(
+        sweeps(DatasetResults(asked))[1][0].scores, plane.scores.transpose(0, 2, 1)
+    )
 
 
 @pytest.mark.slow
 def test_sensitivity_is_added_and_removed_without_a_search_or_a_refit(run):
     runs = TWO_SPLITS + RANGES + "tuning = { trials = 6 }\n"
     before = run(runs)
-    assert sweeps(before) == ([], [])
+    assert sweeps(DatasetResults(before)) == ([], [])
     Path("out/.recbench/trials.log").unlink()  # the saved fits know what was chosen
     results = run(runs + "sensitivity = { x = true, n = [5, 60], flat = true }")
     assert {split for split, *_ in Bowl.fits} == {"seed0-inner1", "seed1-inner1"}
     assert [fit.model_copy(update={"sensitivity": None}) for fit in results.fits] == before.fits
-    (x, n, flat), (plane,) = sweeps(results)
+    (x, n, flat), (plane,) = sweeps(DatasetResults(results))
     best = before.fits[0].tuning.best
     assert len(Bowl.fits) == 2 * (plane.mean.size + 1)
     assert plane.names == ("x", "n") and plane.axes[1] == sorted([5, 60, best["n"]])
@@ -251,14 +260,15 @@ def test_sensitivity_is_added_and_removed_without_a_search_or_a_refit(run):
 
 def test_an_untuned_run_varies_around_its_values_and_a_failed_point_is_shown(run):
     results = run(BOWL + "sensitivity = { n = true, x = [13, 1] }")
-    lines, pair = sensitivity_tables(results)
+    lines, pair = sensitivity_tables(DatasetResults(results))
     assert [(row[2].text, row[2].mark) for row in lines.rows] == [
         *(("10", ""), ("20", ""), ("40", "*"), ("80", ""), ("160", "")),
         *(("1", ""), ("2", "*"), ("13", "")),
     ]
-    assert lines.rows[-1][4].text == "failed" and lines.rows[5][5].text.startswith("−")
+    assert lines.rows[-1][3].text == "failed" and lines.rows[5][4].text.startswith("−")
     assert [cell.text for cell in pair.shown[-1].cells] == ["failed"] * 5
-    assert [picture.name for picture in sensitivity_pictures(results)] == [
+    data = DatasetResults(results)
+    assert [picture.name for picture in sensitivity_pictures(data, looks_of([data]))] == [
         "sensitivity",
         "sensitivity-pairs",
     ]
@@ -287,4 +297,4 @@ def test_a_default_that_is_left_to_the_data_is_shown_as_the_value_that_it_took(r
     knn = '[evaluate]\nk = [5]\n[[runs]]\nmodel = "item-knn"\nparams.feedback = "implicit"\n'
     results = run(knn + 'tune = ["neighbors"]\ntuning.trials = 1')
     assert results.fits[0].scores == run(knn, out="untuned").fits[0].scores
-    assert tuning_table(results.manifest, results.fits).rows[0][3].text == "100"
+    assert tuning_table([DatasetResults(results)]).rows[0][3].text == "100"

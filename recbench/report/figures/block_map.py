@@ -6,30 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recbench.report import captions
-from recbench.report.figures.style import COLOURS, Picture, picture
-from recbench.saved.results import Results
+from recbench.report.datasets import DatasetResults
+from recbench.report.figures.looks import COLOURS
+from recbench.report.figures.style import Picture, picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def block_map_pictures(results: Results) -> Iterator[Picture]:
-    """The first store that has both maps."""
-    for fit in results.fits:
+def block_map_pictures(data: DatasetResults) -> Iterator[Picture]:
+    """The first store of several blocks that has both maps."""
+    for fit in data.results.fits:
         for store in fit.stores:
-            if not (store.block_map and store.block_map_unordered):
+            if not (store.block_map and store.block_map_unordered and store.grid_blocks > 1):
                 continue
             maps = {"Id order": store.block_map_unordered, "Store order": store.block_map}
             coarse = len(store.block_map) ** 2 < store.grid_blocks
-            caption = captions.join(
-                f"Non-empty blocks (blue) of the item similarity of {fit.label} on split"
-                f" {fit.split}: {store.shape[0]:,} items in blocks of {store.block_shape[0]:,}."
-                f" {store.stored:,} of {store.grid_blocks:,} are stored; masking saves"
-                f" {store.skipped_empty:,} and symmetry {store.skipped_mirror:,}.",
-                "A square stands for several blocks." if coarse else "",
-                captions.setting(results.manifest),
-            )
+            caption = (
+                f"Non-empty blocks of the item similarity of {fit.label} on {data.title}, for"
+                f" {store.shape[0]:,} items in blocks of {store.block_shape[0]:,}."
+            ) + " A square stands for several blocks." * coarse
             yield picture("block-map", caption, 2.1, partial(_draw, maps))
             return
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recbench.data.dataset import Dataset
-from recbench.report.figures.style import COLOURS, Picture, log_ticks, picture, shorten
+from recbench.report.figures.looks import COLOURS
+from recbench.report.figures.style import Picture, log_ticks, picture, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,7 +107,7 @@ def _draw_tags(
     height = 0.8 / len(shares)
     for number, (whose, values) in enumerate(shares.items()):
         places = np.arange(len(tags)) - 0.4 + height * (number + 0.5)
-        colour = (COLOURS[0], COLOURS[4], COLOURS[2])[number]
+        colour = COLOURS[number]
         bars = axes.barh(places, 100 * np.array(values), height, color=colour, label=whose)
         axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=6.5)
     axes.set_yticks(range(len(tags)), [shorten(tag, 20) for tag in tags])

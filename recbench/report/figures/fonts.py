@@ -12,7 +12,7 @@ from fontTools import subset
 from matplotlib import font_manager
 
 _LATIN = "recbench Latin"
-_COMMON = "".join(map(chr, range(0x20, 0x100))) + "–−…⁻⁰⁴⁵⁶⁷⁸⁹≤≥†‡"
+_COMMON = "".join(map(chr, range(0x20, 0x100))) + "–−…⁻⁰⁴⁵⁶⁷⁸⁹≤≥†‡∞"
 _NAME_RECORDS = {1: _LATIN, 4: _LATIN, 6: _LATIN.replace(" ", "-"), 16: _LATIN}
 _WHERE_INSTALLED = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
 

@@ -1,52 +1,37 @@
 """Scores by user activity and by item popularity."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
 from math import nan
 from statistics import fmean
-from typing import TYPE_CHECKING
 
-from recbench.report import captions
 from recbench.report.datasets import DatasetResults
-from recbench.report.figures.style import (
-    LINES_PER_PANEL,
-    Panel,
-    Picture,
-    batches,
-    line_style,
-    stacked_pictures,
-)
+from recbench.report.figures.looks import Look
+from recbench.report.figures.panels import Panel, Series, panel_pictures
+from recbench.report.figures.style import Picture
 from recbench.report.metric_names import metric_title
-from recbench.report.model_rows import first_of_each_label
-from recbench.report.score_groups import definition, score_groups
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from recbench.report.model_rows import one_for_each_label
+from recbench.report.score_groups import TRAITS, definition, score_groups
 
 
-def group_pictures(data: DatasetResults) -> Iterator[Picture]:
-    """The first metric of each table, with a line per label."""
-    found, panels = score_groups(data), []
-    for by, metrics in found.items():
-        metric, groups = next(iter(metrics.items()))
-        ticks = [f"{group.name}\n{group.span}" for group in groups]
-        for rows in batches(first_of_each_label(data.rows, metric), LINES_PER_PANEL):
-            lines = [[fmean(g.rows[row].scores(metric) or [nan]) for g in groups] for row in rows]
-            draw = partial(_draw, lines, ticks, metric_title(metric))
-            title = "By user activity" if by == "user" else "By item popularity"
-            panels.append(Panel(title, [row.name for row in rows], draw))
-    if panels:
-        caption = captions.join(
-            "Test scores by group.",
-            *(definition(data.manifest, by) for by in found),
-            captions.setting(data.manifest),
-            captions.protocol(data.manifest),
-        )
-        yield from stacked_pictures("by-group", caption, panels)
-
-
-def _draw(lines: Sequence[Sequence[float]], ticks: Sequence[str], title: str, axes: "Axes") -> None:
-    for number, line in enumerate(lines):
-        axes.plot(line, **line_style(number))
-    axes.set_xticks(range(len(ticks)), ticks)
-    axes.set_ylabel(title)
+def group_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator[Picture]:
+    """A panel for users and one for items, each with a line for every label."""
+    panels, grouped = [], []
+    for by, metrics in score_groups(data).items():
+        metric = next((m for m in data.lead_metrics if m in metrics), next(iter(metrics)))
+        groups = metrics[metric]
+        series = [
+            Series(
+                row.name,
+                looks[row.label],
+                range(len(groups)),
+                [fmean(group.rows[row].scores(metric) or [nan]) for group in groups],
+            )
+            for row in one_for_each_label(data.drawn, metric)
+        ]
+        if series:
+            ticks = [f"{group.name}\n{group.span}" for group in groups]
+            x_label = f"{TRAITS[by].capitalize()} (interactions per {by})"
+            panels.append(Panel("", x_label, metric_title(metric), series, x_ticks=ticks))
+            grouped.append(definition(by))
+    caption = f"Test scores on {data.title}, {', and '.join(grouped)}."
+    yield from panel_pictures("by-group", caption, panels)

@@ -1,70 +1,75 @@
 """Validation scores around the chosen parameters: lines for one, and heat maps for two."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recbench.report import captions
-from recbench.report.figures.style import COLOURS, Picture, pages, picture, shorten
-from recbench.report.figures.tuning import panels_height, parameter_panels, place_values
+from recbench.report.datasets import DatasetResults
+from recbench.report.figures.looks import ACCENT, Look
+from recbench.report.figures.style import Picture, pages, picture, shorten
+from recbench.report.figures.tuning import (
+    PANELS_PER_FIGURE,
+    panels_height,
+    parameter_panels,
+    place_values,
+    ring,
+)
 from recbench.report.metric_names import metric_title
+from recbench.report.prose.words import join, sentence, spaced
 from recbench.report.sweeps import Sweep, sweeps
 from recbench.report.table import decimals_for, fixed
 from recbench.report.tables.sensitivity import level_texts, whose_rows
-from recbench.saved.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LINES_PER_FIGURE, _MAPS_PER_FIGURE = 10, 3
-_LETTERS_PER_ROW = 42  # that the numbers in a heat map's row may take together
+_MAPS_PER_FIGURE = 3
+_LETTERS_PER_ROW = 50  # that the numbers in a heat map's row may take together
 _MOST_TICKS = 8
 
 
-def sensitivity_pictures(results: Results) -> Iterator[Picture]:
-    lines, pairs = sweeps(results)
-    manifest = results.manifest
-    for name, group in pages("sensitivity", lines, _LINES_PER_FIGURE):
-        caption = captions.join(
-            "Validation score as one parameter varies and the others keep their chosen values."
-            " Stars mark the chosen values.",
-            whose_rows(manifest, group),
-            "Bands span one standard deviation over the splits, either way."
-            * any(len(line.scores) > 1 for line in group),
-            captions.setting(manifest),
+def sensitivity_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator[Picture]:
+    drawn = {row.label for row in data.drawn}
+    lines, pairs = ([sweep for sweep in own if sweep.label in drawn] for own in sweeps(data))
+    for name, group in pages("sensitivity", lines, PANELS_PER_FIGURE):
+        bands = "bands span a standard deviation" * any(len(line.scores) > 1 for line in group)
+        caption = join(
+            f"Validation score on {data.title} as one parameter varies and the others keep their"
+            " chosen values, with a ring at the chosen one.",
+            sentence(whose_rows(data.manifest, group), bands),
         )
-        yield picture(name, caption, panels_height(len(group)), partial(_draw_lines, group))
+        draw = partial(_draw_lines, group, [looks[line.label] for line in group])
+        yield picture(name, caption, panels_height(len(group)), draw)
     for name, group in pages("sensitivity-pairs", pairs, _MAPS_PER_FIGURE):
-        caption = captions.join(
-            "Validation score over two parameters. Darker is better, and the chosen values are"
-            " framed. Any other parameter keeps its chosen value.",
-            whose_rows(manifest, group),
-            captions.setting(manifest),
+        caption = join(
+            f"Validation score on {data.title} over two parameters, darker where it is better, with"
+            " a frame at the chosen values.",
+            sentence(whose_rows(data.manifest, group)),
         )
         heights = [0.75 + 0.24 * min(len(pair.axes[0]), _MOST_TICKS) for pair in group]
         yield picture(name, caption, sum(heights), partial(_draw_maps, group, heights))
 
 
-def _draw_lines(lines: Sequence[Sweep], figure: "Figure") -> None:
+def _draw_lines(lines: Sequence[Sweep], looks: Sequence[Look], figure: "Figure") -> None:
     titles = [(line.label, line.names[0], line.metric) for line in lines]
-    for line, axes in zip(lines, parameter_panels(figure, titles), strict=True):
+    for line, look, axes in zip(lines, looks, parameter_panels(figure, titles), strict=True):
         levels, mean = line.axes[0], line.mean
-        with place_values(axes, levels) as place:
-            x = [place[level] for level in levels]
-            # A word has no place on a scale, so no line leads to it.
-            joined = sum(not isinstance(level, str) for level in levels)
-            axes.plot(x[:joined], mean[:joined], color=COLOURS[0], marker="o", ms=2.2)
-            axes.plot(x[joined:], mean[joined:], "o", color=COLOURS[0], ms=2.2)
-            if len(line.scores) > 1:
-                spread = line.scores.std(axis=0, ddof=1)
-                low, high = mean - spread, mean + spread
-                band = {"color": COLOURS[0], "alpha": 0.15}
-                axes.fill_between(x[:joined], low[:joined], high[:joined], lw=0, **band)  # type: ignore[arg-type]
-                axes.vlines(x[joined:], low[joined:], high[joined:], lw=5, **band)  # type: ignore[arg-type]
-            axes.plot(x[line.centre[0]], mean[line.centre], "*", color=COLOURS[1], ms=6, zorder=3)
+        place = place_values(axes, levels)
+        x = [place[level] for level in levels]
+        # A word has no place on a scale, so no line leads to it.
+        joined = sum(not isinstance(level, str) for level in levels)
+        axes.plot(x[:joined], mean[:joined], **look)
+        axes.plot(x[joined:], mean[joined:], ls="none", **look)
+        if len(line.scores) > 1:
+            spread = line.scores.std(axis=0, ddof=1)
+            low, high = mean - spread, mean + spread
+            band = {"color": look["color"], "alpha": 0.15}
+            axes.fill_between(x[:joined], low[:joined], high[:joined], lw=0, **band)
+            axes.vlines(x[joined:], low[joined:], high[joined:], lw=5, **band)
+        ring(axes, x[line.centre[0]], mean[line.centre])
 
 
 def _draw_maps(pairs: Sequence[Sweep], heights: list[float], figure: "Figure") -> None:
@@ -78,7 +83,7 @@ def _draw_map(pair: Sweep, axes: "Axes") -> None:
 
     mean = np.ma.masked_invalid(pair.mean)
     mesh = axes.pcolormesh(mean, cmap="Blues" if pair.higher_is_better else "Blues_r")
-    decimals = decimals_for(pair.mean.ravel().tolist())
+    decimals = decimals_for(pair.mean.ravel().tolist()) + 1
     texts = {
         at: fixed(v, decimals) if np.isfinite(v) else "–" for at, v in np.ndenumerate(pair.mean)
     }
@@ -91,12 +96,12 @@ def _draw_map(pair: Sweep, axes: "Axes") -> None:
     else:
         axes.figure.colorbar(mesh, ax=axes, pad=0.02)
     corner = pair.centre[1], pair.centre[0]
-    axes.add_patch(Rectangle(corner, 1, 1, fill=False, ec=COLOURS[1], lw=1.5, clip_on=False))
+    axes.add_patch(Rectangle(corner, 1, 1, fill=False, ec=ACCENT, lw=1.5, clip_on=False))
     for axis, name, levels in zip((axes.yaxis, axes.xaxis), pair.names, pair.axes, strict=True):
         stride = -(-len(levels) // _MOST_TICKS)
         labels = [shorten(text, 8) for text in level_texts(levels)]
         axis.set_ticks(np.arange(len(levels))[::stride] + 0.5, labels[::stride])
-        axis.set_label_text(shorten(name, 22))
+        axis.set_label_text(shorten(spaced(name), 22))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.set_title(f"{shorten(pair.label, 28)}: {shorten(metric_title(pair.metric), 18)}")

@@ -4,26 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from recbench.report import captions
 from recbench.report.datasets import DatasetResults
 from recbench.report.machines import (
     Machine,
     by_machine,
     machine_column,
     machine_of,
-    machines_sentence,
+    timed_on,
 )
-from recbench.report.model_rows import UNSCORED, ModelRow
-from recbench.report.table import Cell, Column, Table, csv_column, number_column
+from recbench.report.model_rows import UNSCORED, ModelRow, name_columns
+from recbench.report.prose import captions
+from recbench.report.table import Cell, Column, Table, heading_column, named_cells, number_column
 from recbench.saved.records import FitRecord
 
 MIB = 2**20
-MEANINGS = (
-    "Tuning: one whole search. Fit: preparation and solving with the chosen values; reused work"
-    " counts at what it first cost. Ranking: predicting, ranking and scoring for all test users."
-    " Memory: the process's peak during a fit, the libraries and the data included. Size: the"
-    " fitted model's arrays. Compilation is off the clock."
-)
 
 
 @dataclass(frozen=True)
@@ -82,20 +76,9 @@ def cost_table(datasets: Sequence[DatasetResults]) -> Table | None:
         return None
     rows = [cost.row for cost in shown]
     machines = list(dict.fromkeys(c.machine for c in shown if not c.row.has_missing_fits))
-    columns = []
-    if datasets[0].name:
-        starts = [n == 0 or data is not lines[n - 1][0] for n, (data, _) in enumerate(lines)]
-        names = [
-            Cell(p.name * new, {"": p.name}) for (p, _), new in zip(lines, starts, strict=True)
-        ]
-        columns.append(Column("dataset", "Data set", names, numeric=False, repeated=True))
-    labels = [Cell(row.name, {"": row.label}, row.mark(ranked=False)) for row in rows]
-    columns += [
-        Column("label", "Model", labels, numeric=False, repeated=True),
-        csv_column("solver", (row.solver for row in rows)),
-        csv_column("status", (row.status for row in rows)),
-        replace(machine_column(rows, machines), csv_only=len(machines) == 1),
-    ]
+    where = heading_column("dataset", "Data set", named_cells(data.name for data, _ in lines))
+    columns = [where] if datasets[0].name else []
+    columns += [*name_columns(rows), machine_column(rows, machines)]
     untuned = all(cost.tuning is None for cost in shown)
     trials = number_column("trials", "Trials", (cost.trials for cost in shown), ".4g")
     fit = _measured("fit_seconds", "Fit", "s", [cost.fit for cost in shown])
@@ -106,22 +89,26 @@ def cost_table(datasets: Sequence[DatasetResults]) -> Table | None:
     tuning = _measured("tuning_seconds", "Tuning", "s", [cost.tuning for cost in shown])
     memory = number_column("peak_mib", "Memory", (cost.memory for cost in shown), ",.0f")
     columns += [
-        replace(trials, csv_only=untuned),
+        replace(trials, csv_only=len({cost.trials for cost in shown} - {None}) < 2),
         replace(tuning, csv_only=untuned),
         replace(fit, cells=fit_cells),
-        _measured("score_seconds", "Ranking", "s", [cost.ranking for cost in shown]),
+        _measured("score_seconds", "Scoring", "s", [cost.ranking for cost in shown]),
         replace(memory, subtitle="MiB"),
         _measured("model_mib", "Size", "MiB", [cost.size for cost in shown]),
     ]
-    caption = captions.join("Time, memory and size of each model.", machines_sentence(machines))
-    note = captions.join(
-        MEANINGS,
-        "Means over a model's fits; memory is the highest." * any(len(r.fits) > 1 for r in rows),
-        captions.statuses(rows),
-        captions.settings(datasets),
+    subject = (
+        f"Time for {'one whole search, ' * (not untuned)}one fit and scoring all test users on"
+        f" {captions.titles(datasets)}, with the fit's peak memory and the model's size."
     )
+    fits = [fit for row in rows for fit in row.fits]
+    cautions = [
+        timed_on(machines),
+        "fits ran side by side, so their times are rough" * any(fit.shared for fit in fits),
+        "reused work counts at its first cost" * any(fit.prepare_reused for fit in fits),
+        "memory includes the data",
+    ]
     groups = [data.name for data, _ in lines]
-    return Table("cost", "Cost", caption, columns, groups, note, for_paper=True)
+    return Table("cost", "Cost", subject, columns, groups, cautions, [*captions.row_marks(rows)])
 
 
 def _measured(key: str, title: str, unit: str, values: Sequence[float | None]) -> Column:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from recbench.evaluation.significance import LEVEL
-from recbench.report import captions
 from recbench.report.datasets import DatasetResults
 from recbench.report.metric_names import SUBSETS, is_ranking, metric_title, parse_name
 from recbench.report.model_rows import ModelRow, mean_count, name_columns
-from recbench.report.paired_tests import method, why_untested
-from recbench.report.table import BETTER, WORSE, Column, Table, Value, number_column
+from recbench.report.prose import captions
+from recbench.report.prose.words import count_text
+from recbench.report.table import Column, Table, Value, number_column
 from recbench.report.tables.published import Published, published_column
 from recbench.report.tables.scores import Score, pivot
 
@@ -27,21 +26,16 @@ def accuracy_table(data: DatasetResults) -> Table | None:
         count = mean_count(rows, "n" + (parse_name(metric).subset or "_test"))
         facts: dict[str, Value] = {} if count is None else {"_n": count}
         scores = [_score(data, published, row, metric, row, facts) for row in rows]
-        size = "" if count is None else f"n = {captions.count_text(count)}"
+        size = "" if count is None else f"n = {count_text(count)}"
         columns.append(Column(metric, metric_title(metric), pivot(scores, rows)[""], subtitle=size))
         if metric in quoted:
             columns.append(published_column(columns[-1], published.cells(rows, metric)))
             columns += published.source_columns(rows) if metric == quoted[-1] else []
-    caption = captions.join(
-        captions.scoring(manifest, rows),
-        captions.variants(manifest, metrics),
-        "n: test rows" + (" per split, on average." if len(manifest.splits) > 1 else "."),
-        *(captions.some_splits(manifest, rows, metric) for metric in metrics),
-        _legend(data, scored),
-        captions.statuses(rows),
-        published.caption(),
-    )
-    return Table("accuracy", "Test error", caption, columns, [bool(row.fits) for row in rows])
+    each = " per split" * (len(manifest.splits) > 1)
+    marks = [f"n: test rows{each}.", published.note()]
+    subject, groups = f"Test error on {data.title}.", [bool(row.fits) for row in rows]
+    table = Table("accuracy", "Test error", subject, columns, groups, marks=marks)
+    return _explained(table, data, rows, scored)
 
 
 def topk_table(data: DatasetResults) -> Table | None:
@@ -81,20 +75,10 @@ def topk_table(data: DatasetResults) -> Table | None:
         *(replace(column, section="published") for column in with_published),
         *sorted(others, key=lambda column: ["", *SUBSETS].index(column.section)),
     ]
-    defined = {names[metric].metric: metric for metric in scored[::-1] if not names[metric].subset}
-    by_users = [m for m in data.usual_metrics() if is_ranking(m) and names[m].subset]
-    caption = captions.join(
-        captions.scoring(manifest, rows),
-        captions.ranked_users(manifest, rows),
-        captions.variants(manifest, [m for m in scored if m in defined.values()], shown),
-        *(captions.some_splits(manifest, rows, m) for m in by_users),
-        _legend(data, scored),
-        captions.given_lists(shown),
-        captions.statuses(shown),
-        published.caption(),
-    )
+    subject = f"All ranking metrics on {data.title}."
     groups = [(k, bool(row.fits)) for k, row in lines]
-    return Table("topk", "Top-K ranking", caption, columns, groups)
+    table = Table("topk", "Top-K ranking", subject, columns, groups, marks=[published.note()])
+    return _explained(table, data, shown, scored)
 
 
 def _metrics(data: DatasetResults, *, ranking: bool) -> tuple[list[str], list[str], list[str]]:
@@ -118,28 +102,18 @@ def _score(
     return Score(data, row, metric, line, "", metric, test, published.decimals(metric), facts)
 
 
-def _legend(data: DatasetResults, metrics: Sequence[str]) -> str:
-    """What bold and the marks mean, or why there are no marks."""
-    if not metrics:
-        return ""
-    if (reference := data.reference(data.rows, ranking=is_ranking(metrics[0]))) is None:
-        return "Bold: best."
-    if not any(map(reference.scores, metrics)):
-        return f"Bold: best. No tests, since the reference, {reference.name}, has no such scores."
-    if not any(map(reference.competes, metrics)):
-        return f"Bold: best. No tests, since the lists of {reference.name} look sampled."
-    tests = {metric: data.tests[metric] for metric in metrics}
-    untested = [m for m in metrics if all(test.difference.untested for test in tests[m].values())]
-    if untested == list(metrics):
-        return captions.join("Bold: best.", why_untested([tests]))
-    named = []
-    for metric in untested:
-        whole = metric.removesuffix(parse_name(metric).subset)
-        if not is_ranking(metric) or whole == metric or whole not in untested:
-            named.append(metric_title(metric))
-    return captions.join(
-        f"Bold: best. {BETTER} better and {WORSE} worse than {reference.name} at p < {LEVEL}"
-        f" ({method([data.manifest])}, Holm-corrected within a column).",
-        f"Not tested: {'; '.join(named)}." if named else "",
-        why_untested([tests]),
-    )
+def _explained(
+    table: Table, data: DatasetResults, rows: Sequence[ModelRow], metrics: Sequence[str]
+) -> Table:
+    reference = data.reference(data.rows, ranking=any(map(is_ranking, metrics)))
+    if (
+        metrics
+        and reference
+        and not any(reference.scores(m) and reference.competes(m) for m in metrics)
+    ):
+        why = f"nothing is tested, since the reference, {reference.name}, has no comparable scores"
+        table = replace(table, cautions=[why])
+    table = captions.with_tests(table, [{metric: data.tests[metric] for metric in metrics}])
+    # One cut-off of one metric shows how many splits have warm and cold users.
+    usual = [m for m in metrics if m in data.usual_metrics() or not is_ranking(m)]
+    return captions.explained(table, {data: rows}, usual or metrics[:1])

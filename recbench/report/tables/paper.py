@@ -1,19 +1,19 @@
 """A paper's main table and its ablations, with a group of columns for each data set."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from recbench.evaluation.significance import LEVEL
-from recbench.report import captions
-from recbench.report.datasets import DatasetResults
+from recbench.report.datasets import DatasetResults, in_study_order
 from recbench.report.metric_names import is_ranking, metric_title
-from recbench.report.model_rows import ModelRow, first_with_label, label_column, repeats
-from recbench.report.paired_tests import Comparisons, compare_rows, method, why_untested
+from recbench.report.model_rows import ModelRow, extra_side_data
+from recbench.report.paired_tests import Comparison, compare_rows
+from recbench.report.prose import captions
+from recbench.report.prose.verdict import Rivalry, rivalry
+from recbench.report.prose.words import listed
 from recbench.report.table import (
     BETTER,
+    SIDE_DATA,
     SIGNIFICANT,
-    WORSE,
     Cell,
     Column,
     Table,
@@ -22,39 +22,28 @@ from recbench.report.table import (
     fixed,
     underline_second,
 )
-from recbench.report.tables.published import Published, source_letters, sources_sentence
+from recbench.report.tables.published import Published, source_letters, sources_note
 from recbench.report.tables.scores import Score, pivot
-
-_Rows = Mapping[DatasetResults, list[ModelRow]]
-_Tests = Mapping[DatasetResults, Comparisons]
-_IMPROVEMENT = "Improvement: the last fitted model's gain over its column's best other model."
 
 
 def main_table(datasets: Sequence[DatasetResults]) -> Table | None:
-    """The other models, the highlighted one, its improvement, and then published figures."""
+    """The other models, the highlighted one and its improvement.
+
+    Published figures stand under the model's own row, or at the end if it was not fitted.
+    """
     highlight = datasets[0].options.highlight
-    rows = {
-        data: [
-            row
-            for row in data.rows
-            if row.fits[0].ablation_of is None and row.has_cells(data.paper_metrics)
-        ]
-        for data in datasets
-    }
-    shown = _in_study_order(datasets, (row for own in rows.values() for row in own))
-    if not (shown := sorted(shown, key=lambda row: row.label == highlight)):
+    rows = {data: data.main_rows for data in datasets}
+    everyone = [row for own in rows.values() for row in own]
+    shown = sorted(in_study_order(datasets, everyone), key=lambda row: row.label == highlight)
+    if not shown:
         return None
-    rivalries = {  # the best other row and the highlighted one
-        (data, metric): pair
-        for data in datasets
-        for metric in data.paper_metrics
-        if (pair := _best_other(data, rows[data], metric))
-    }
+    places = [(data, metric) for data in datasets for metric in data.paper_metrics]
+    rivalries = {place: found for place in places if highlight and (found := rivalry(*place))}
     tests = {
         data: {
-            metric: compare_rows(data.results, [pair], [metric])[metric]
-            for (own, metric), pair in rivalries.items()
-            if own is data
+            m: compare_rows(data.results, [r], [m])[m]
+            for (d, m), r in rivalries.items()
+            if d is data
         }
         if highlight
         else data.test_against_reference(rows[data], data.paper_metrics)
@@ -62,53 +51,53 @@ def main_table(datasets: Sequence[DatasetResults]) -> Table | None:
     }
     quoted = {data: Published(data.manifest, data.paper_metrics) for data in datasets}
     records = [record for each in quoted.values() for record in each.records.values()]
-    letters, quoted_labels = source_letters(records), list({r.label: None for r in records})
+    letters, quoted_labels = source_letters(records), {record.label: None for record in records}
 
-    improves = bool(rivalries)
-    kinds = ["fitted"] * len(shown) + ["improvement"] * improves
-    kinds += ["published"] * len(quoted_labels)
-    names = [*label_column(shown).cells, *[Cell("Improvement", {"": highlight})] * improves]
-    names += [Cell(f"{label} (published)", {"": label}, italic=True) for label in quoted_labels]
+    lines: dict[tuple[str, Hashable], Cell] = {}  # by the kind of row, and the model
+    last_rows = {row.label: row for row in shown}
+    for row, name in zip(shown, _names(shown, everyone), strict=True):
+        lines["fitted", row.key] = name
+        if row.label in quoted_labels and row is last_rows[row.label]:
+            lines["published", row.label] = Cell("\u2003published", name.data, italic=True)
+    if rivalries:
+        lines["improvement", highlight] = Cell("Improvement", {"": highlight})
+    groups: list[object] = [name.data[""] == highlight for name in lines.values()]
+    for label in (label for label in quoted_labels if label not in last_rows):
+        lines["published", label] = Cell(label, {"": label}, italic=True)
+        groups.append(None)
+
+    solvers: dict[Hashable, str] = {row.key: row.solver for row in shown}
     columns = [
-        replace(label_column(shown), cells=names),
-        csv_column("solver", [row.solver for row in shown] + [""] * (len(kinds) - len(shown))),
-        csv_column("row", kinds),
+        Column("label", "Model", list(lines.values()), numeric=False, repeated=True),
+        csv_column("solver", (solvers.get(model, "") for _, model in lines)),
+        csv_column("row", (kind for kind, _ in lines)),
     ]
-    scores = [
-        _main_score(data, row, metric, tests[data], quoted[data].decimals(metric))
-        for data in datasets
-        for metric in data.paper_metrics
-        for row in rows[data]
-    ]
-    fitted = pivot(scores, [row.key for row in shown])
-    for data in datasets:
-        for metric in data.paper_metrics:
-            cells = fitted.get((data, metric), [Cell(data={"": None})] * len(shown))
-            cells = underline_second(cells, data.higher_is_better(metric))
-            if highlight:
-                cells = [replace(c, mark=c.mark.replace(BETTER, SIGNIFICANT)) for c in cells]
-            cells += [_improvement(data, metric, rivalries.get((data, metric)))] * improves
-            cells += [_quoted(quoted[data], label, metric, letters) for label in quoted_labels]
-            columns.append(_column(data, metric, cells))
+    for data, metric in places:
+        scores = [
+            _main_score(data, row, metric, tests[data].get(metric, {}).get(row), quoted[data])
+            for row in rows[data]
+        ]
+        cells = pivot(scores, list(lines)).get((data, metric), [Cell(data={"": None})] * len(lines))
+        cells = underline_second(cells, data.higher_is_better(metric))
+        for number, (kind, model) in enumerate(lines):
+            if kind == "published":
+                cells[number] = _quoted(quoted[data], str(model), metric, letters)
+            elif kind == "improvement":
+                cells[number] = _improvement(data, metric, rivalries.get((data, metric)))
+            elif highlight:
+                mark = cells[number].mark.replace(BETTER, SIGNIFICANT)
+                cells[number] = replace(cells[number], mark=mark)
+        columns.append(_column(data, metric, cells))
 
-    titles = list(dict.fromkeys(metric_title(m) for data in datasets for m in data.paper_metrics))
-    on = captions.listed([data.name or data.manifest.data.name for data in datasets])
-    caption = captions.join(
-        f"{captions.listed(titles)} on {on}.",
-        "The best is bold and the second underlined.",
-        captions.protocols(datasets),
+    metrics = [metric for _, metric in places]
+    subject = f"{listed(map(metric_title, metrics))} on {captions.titles(datasets)}"
+    subject += ", with the improvement over the best other model fitted here" * bool(rivalries)
+    table = Table("main", "Main results", f"{subject}.", columns, groups)
+    table = replace(table, marks=[sources_note(letters)])
+    against = ("the best other model", SIGNIFICANT) if highlight else ()
+    return captions.explained(
+        captions.with_tests(table, [*tests.values()], *against), rows, metrics
     )
-    legend = _highlight_legend if highlight else _reference_legend
-    note = captions.join(
-        _IMPROVEMENT * improves,
-        legend(rows, tests) if any(_tested(each) for each in tests.values()) else "",
-        why_untested(tests.values()),
-        sources_sentence(letters),
-        _details(rows),
-    )
-    groups = [row.label == highlight for row in shown] + [True] * improves
-    groups += [None] * len(quoted_labels)  # type: ignore[list-item]
-    return Table("main", "Main results", caption, columns, groups, note, for_paper=True)
 
 
 def joint_ablations_table(datasets: Sequence[DatasetResults]) -> Table | None:
@@ -122,7 +111,7 @@ def joint_ablations_table(datasets: Sequence[DatasetResults]) -> Table | None:
     lines = [
         (family, row)
         for family, (full, *ablations) in families.items()
-        for row in (full, *_in_study_order(datasets, ablations))
+        for row in (full, *in_study_order(datasets, ablations))
     ]
     tests = {data: data.test_ablations(data.paper_metrics) for data in datasets}
     scores = [
@@ -134,45 +123,40 @@ def joint_ablations_table(datasets: Sequence[DatasetResults]) -> Table | None:
         for row, test in [(full, None), *((r, tests[data][metric].get(r)) for r in ablations)]
     ]
     cells, shown = pivot(scores, [(f, row.key) for f, row in lines]), [row for _, row in lines]
+    rows = {data: data.ablation_rows for data in datasets}
+    names = _names(shown, [row for own in rows.values() for row in own])
     columns = [
-        label_column(shown),
+        Column("label", "Model", names, numeric=False, repeated=True),
         csv_column("solver", (row.solver for row in shown)),
         *(_column(data, m, cells[data, m]) for data in datasets for m in data.paper_metrics),
     ]
-    caption = captions.join(
-        "Each group starts with a full model, and its best is bold.", captions.protocols(datasets)
-    )
-    note = captions.join(
-        f"{BETTER} better and {WORSE} worse than the full model at p < {LEVEL}"
-        f" ({method(data.manifest for data in datasets)}, Holm-corrected within a column).",
-        why_untested(tests.values()),
-        _details({data: data.ablation_rows for data in datasets}),
-    )
-    groups = [family for family, _ in lines]
-    return Table("ablations", "Ablations", caption, columns, groups, note, for_paper=True)
+    subject = f"Ablations on {captions.titles(datasets)}, each under its full model."
+    table = Table("ablations", "Ablations", subject, columns, [family for family, _ in lines])
+    table = captions.with_tests(table, [*tests.values()], "the full model")
+    return captions.explained(table, rows, (m for data in datasets for m in data.paper_metrics))
 
 
-def _in_study_order(datasets: Sequence[DatasetResults], rows: Iterable[ModelRow]) -> list[ModelRow]:
-    """One row for each label and solver. A model may be absent from the first data set."""
-    places = {label: place for data in datasets for place, label in enumerate(data.runs)}
-    return [*{r.key: r for r in sorted(rows, key=lambda r: places.get(r.label, 0))}.values()]
+def _names(shown: Sequence[ModelRow], everyone: Sequence[ModelRow]) -> list[Cell]:
+    extra = extra_side_data(everyone)
+    return [Cell(row.name, {"": row.label}, SIDE_DATA * (row.key in extra)) for row in shown]
 
 
 def _score(data: DatasetResults, row: ModelRow, metric: str) -> Score:
     """It takes its row's marks and status, which vary by data set."""
-    ranked = is_ranking(metric)
+    ranked, line = is_ranking(metric), ("fitted", row.key)
     facts = {f"_{name}": fact for name, fact in row.facts(ranked=ranked).items()}
-    return Score(data, row, metric, row.key, (data, metric), facts=facts, mark=row.mark(ranked))
+    return Score(data, row, metric, line, (data, metric), facts=facts, mark=row.mark(ranked))
 
 
 def _main_score(
-    data: DatasetResults, row: ModelRow, metric: str, tests: Comparisons, decimals: int
+    data: DatasetResults, row: ModelRow, metric: str, test: Comparison | None, quoted: Published
 ) -> Score:
     score = _score(data, row, metric)
     facts: dict[str, Value] = {}
-    if test := tests.get(metric, {}).get(row):
+    if test:
         facts = {"_against": test.base.name, "_low": test.difference.low}
         facts["_high"] = test.difference.high
+    decimals = quoted.decimals(metric)
     return replace(score, test=test, least_decimals=decimals, facts={**facts, **score.facts})
 
 
@@ -182,26 +166,9 @@ def _column(data: DatasetResults, metric: str, cells: Sequence[Cell]) -> Column:
     return Column(key, metric_title(metric), cells, group=heading)
 
 
-def _best_other(
-    data: DatasetResults, rows: Sequence[ModelRow], metric: str
-) -> tuple[ModelRow, ModelRow] | None:
-    """The best row of another label and the highlighted row, if the two can be compared."""
-    if any(row.has_missing_fits for row in rows):  # the best other model is not known yet
-        return None
-    ours, higher = first_with_label(rows, data.options.highlight), data.higher_is_better(metric)
-    able = [row for row in rows if row.scores(metric) and row.competes(metric)]
-    others = [row for row in able if row.label != data.options.highlight]
-    if ours is None or ours not in able or higher is None or not others:
-        return None
-    return (max if higher else min)(others, key=lambda row: fmean(row.scores(metric))), ours
-
-
-def _improvement(data: DatasetResults, metric: str, pair: Sequence[ModelRow] | None) -> Cell:
-    """Positive where the highlighted model is better, whichever way the metric points."""
-    theirs, ours = (fmean(row.scores(metric)) for row in pair) if pair else (0, 0)
-    if not theirs:
+def _improvement(data: DatasetResults, metric: str, pair: Rivalry | None) -> Cell:
+    if pair is None or (gain := pair.gain(data, metric)) is None:
         return Cell()
-    gain = (ours - theirs if data.higher_is_better(metric) else theirs - ours) / abs(theirs)
     return Cell(f"{fixed(100 * gain, 1, '+')}%", {"_improvement": gain})
 
 
@@ -213,59 +180,3 @@ def _quoted(published: Published, label: str, metric: str, letters: Mapping[str,
     facts: dict[str, Value] = {"_published": score, "_published_source": record.source}
     text = fixed(score, published.decimals(metric))
     return Cell(text, facts, letters[record.source], italic=True)
-
-
-def _tested(tests: Comparisons) -> list[str]:
-    """The columns in which some row has a p-value."""
-    return [m for m, own in tests.items() if not all(t.difference.untested for t in own.values())]
-
-
-def _highlight_legend(rows: _Rows, tests: _Tests) -> str:
-    untested = [m for each in tests.values() for m in each if m not in _tested(each)]
-    names = "; ".join(dict.fromkeys(map(metric_title, untested)))
-    return captions.join(
-        f"{SIGNIFICANT} better and {WORSE} worse than that model at p < {LEVEL}"
-        f" ({method(data.manifest for data in rows)};"
-        " one test a column, not corrected across columns).",
-        f"Not tested: {names}." if names else "",
-    )
-
-
-def _reference_legend(rows: _Rows, tests: _Tests) -> str:
-    def references(data: DatasetResults) -> str:
-        kinds = dict.fromkeys(is_ranking(m) for m, column in tests[data].items() if column)
-        found = {kind: row for kind in kinds if (row := data.reference(rows[data], ranking=kind))}
-        names = list({row.name: None for row in found.values()})
-        if len(names) == 2:
-            names = [f"{r.name} for {'ranking' if k else 'errors'}" for k, r in found.items()]
-        return f"Reference: {captions.listed(names)}." if names else "No tests."
-
-    return captions.join(
-        f"{BETTER} better and {WORSE} worse than the reference at p < {LEVEL}"
-        f" ({method(data.manifest for data in rows)}, Holm-corrected within a column).",
-        captions.per_dataset(list(rows), references),
-    )
-
-
-def _details(rows: _Rows) -> str:
-    """A note's account of the data, the splits, the metrics and the marks of single fits."""
-
-    def ranked(data: DatasetResults) -> Sequence[ModelRow]:
-        return rows[data] if any(map(is_ranking, data.paper_metrics)) else []
-
-    def scope(data: DatasetResults) -> str:
-        return captions.join(
-            captions.ranked_users(data.manifest, ranked(data)),
-            *(captions.some_splits(data.manifest, data.rows, m) for m in data.paper_metrics),
-            captions.given_lists(ranked(data)),
-        )
-
-    return captions.join(
-        captions.statuses([row for own in rows.values() for row in own]),
-        captions.settings(
-            list(rows),
-            lambda data: repeats(data.manifest, rows[data]),
-            lambda data: captions.variants(data.manifest, data.paper_metrics, ranked(data)),
-            scope,
-        ),
-    )

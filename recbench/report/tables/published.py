@@ -49,14 +49,14 @@ class Published:
         ]
 
     def source_columns(self, rows: Sequence[ModelRow]) -> list[Column]:
-        """A letter that the caption explains. CSV gets the source itself."""
+        """A letter that the note explains. CSV gets the source itself."""
         sources = [r.source if (r := self.records.get(row.label)) else None for row in rows]
         cells = [Cell("" if s is None else self._letters[s], {"": s}) for s in sources]
         column = Column("published_source", "Source", cells, numeric=False, attached=True)
         return [column] if self.records else []
 
-    def caption(self) -> str:
-        return sources_sentence(self._letters)
+    def note(self) -> str:
+        return sources_note(self._letters)
 
 
 def source_letters(records: Iterable[PublishedRecord]) -> dict[str, str]:
@@ -64,11 +64,9 @@ def source_letters(records: Iterable[PublishedRecord]) -> dict[str, str]:
     return {source: _letters(number) for number, source in enumerate(sources)}
 
 
-def sources_sentence(letters: Mapping[str, str]) -> str:
-    if not letters:
-        return ""
-    sources = " ".join(f"{key}: {text.rstrip('.')}." for text, key in letters.items())
-    return f"Published figures are quoted, not computed here, and are not tested. {sources}"
+def sources_note(letters: Mapping[str, str]) -> str:
+    sources = "; ".join(f"{key}: {text.rstrip('.')}" for text, key in letters.items())
+    return sources and f"Italics: published by others ({sources})."
 
 
 def published_column(ours: Column, cells: Sequence[Cell]) -> Column:

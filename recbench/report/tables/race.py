@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from recbench.report import captions
+from recbench.report.datasets import DatasetResults
 from recbench.report.machines import (
     by_machine,
     machine_column,
     machine_of,
     machine_of_row,
-    machines_sentence,
+    timed_on,
 )
 from recbench.report.model_rows import UNSCORED, ModelRow
 from recbench.report.table import (
@@ -20,6 +20,8 @@ from recbench.report.table import (
     Table,
     as_shown,
     embolden,
+    heading_column,
+    named_cells,
     number_cell,
     significant,
     text_column,
@@ -61,11 +63,14 @@ def steps_cell(row: ModelRow) -> Cell:
     return mean_cell(row, passes, lambda n: f"{n:,.0f}" if n >= 100 else f"{n:.3g}")
 
 
-def race_table(results: Results, rows: Sequence[ModelRow]) -> Table | None:
-    if not any(fit.solver for fit in results.fits):
+def race_table(data: DatasetResults) -> Table | None:
+    """Only for a study in which some model has several solvers."""
+    if all(row.name == row.label for row in data.rows):
         return None
-    machines = list(dict.fromkeys(map(machine_of, results.fits)))
-    rows = [own for row in rows for own in by_machine(row)]
+    results = data.results
+    rows = [own for row in data.rows if row.solver for own in by_machine(row)]
+    fits = [fit for fit in results.fits if fit.solver]
+    machines = list(dict.fromkeys(map(machine_of, fits)))
     best = best_objectives(results.fits)
 
     def gap(fit: FitRecord) -> float | None:
@@ -74,13 +79,13 @@ def race_table(results: Results, rows: Sequence[ModelRow]) -> Table | None:
             return None
         return (objective - lowest) / abs(lowest) if lowest else 0.0
 
-    solvers = [Cell(row.solver or "–", {"": row.solver}) for row in rows]
     per_pass = [mean_cell(row, _seconds_per_pass) for row in rows]
     to_close = [_close_cell(results, row, best) for row in rows]
     objectives = [mean_cell(row, _objective, lambda value: significant(value, 5)) for row in rows]
     columns = [
-        text_column("label", "Model", (row.label for row in rows), repeated=True),
-        Column("solver", "Solver", solvers, numeric=False, repeated=True),
+        heading_column("label", "Model", named_cells(row.label for row in rows)),
+        text_column("solver", "Solver", (row.solver for row in rows), repeated=True),
+        machine_column(rows, machines),
         text_column("status", "Status", (row.status for row in rows)),
         Column("steps", "Steps", [steps_cell(row) for row in rows]),
         Column("prepare", "Preparation", [_preparation(row) for row in rows], subtitle="s"),
@@ -93,26 +98,23 @@ def race_table(results: Results, rows: Sequence[ModelRow]) -> Table | None:
         Column("gap", "Gap", [mean_cell(row, gap, _percent) for row in rows]),
         Column("peak_mib", "Peak memory", [_peak(row) for row in rows], subtitle="MiB"),
     ]
-    if len(machines) > 1:
-        columns.insert(2, machine_column(rows, machines))
-    caption = captions.join(
-        captions.setting(results.manifest),
-        "Means over splits; peak memory is the highest."
-        if len(results.manifest.splits) > 1
-        else "",
-        "Gap: the final objective's excess over the lowest that any of the model's solvers"
-        " reached on that split. To 1%: solving time until the objective is within 1% of that"
-        " lowest one. A pass that the time limit cut short counts by the share done."
-        " Compilation and scoring are off the clock. Bold: best among a model's solvers.",
-        "early-stop: the validation score stopped improving, so the objective was not minimised."
-        if any(fit.status == "early-stop" for fit in results.fits)
-        else "",
-        "Reused: built by an earlier fit, and counted at what it cost then."
-        if any(fit.prepare_reused for fit in results.fits)
-        else "",
-        machines_sentence(machines),
+    subject = (
+        f"Solvers on {data.title}, with each one's gap to the lowest objective that any reached for"
+        " that model, and its time to come within 1% of it."
     )
-    return Table("race", "Solver race", caption, columns, [row.label for row in rows])
+    cautions = [
+        timed_on(machines),
+        "a pass that was cut short counts by the share done" * any(f.partial_pass for f in fits),
+        "a fit that stopped early did not minimise its objective"
+        * any(fit.status == "early-stop" for fit in fits),
+    ]
+    marks = [
+        "Bold: best of a model's solvers.",
+        "Reused: built by an earlier fit, and counted at its cost then."
+        * any(fit.prepare_reused for fit in fits),
+    ]
+    groups = [row.label for row in rows]
+    return Table("race", "Solver race", subject, columns, groups, cautions, marks)
 
 
 def _objective(fit: FitRecord) -> float | None:

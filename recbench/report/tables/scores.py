@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import stdev
+
+import numpy as np
 
 from recbench.report.datasets import DatasetResults
 from recbench.report.model_rows import ModelRow
 from recbench.report.paired_tests import Comparison
-from recbench.report.table import BETTER, WORSE, Cell, Value, embolden, spread_cell
+from recbench.report.table import BETTER, WORSE, Cell, Value, decimals_for, embolden, spread_cell
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,11 @@ def _cells(block: Sequence[Score]) -> list[Cell]:
     sizes = [value for number in rivals or range(len(block)) for value in values[number]]
     # Weak rows set no scale: neither a huge error nor a score near zero.
     scale = [max(sizes, default=0)] if higher_is_better else sizes
-    decimals = data.decimals(scale, block[0].least_decimals)
+    decimals = data.options.decimals
+    if decimals is None or higher_is_better is None:
+        decimals = max(decimals_for(scale), block[0].least_decimals)
+        spreads = (stdev(own) for own in values if len(own) > 1 and np.isfinite(own).all())
+        decimals += any(round(s, decimals + 1) and not round(s, decimals) for s in spreads)
     cells = []
     for score, own in zip(block, values, strict=True):
         empty = Cell(score.row.problem or "–", {"": None, "_sd": None})

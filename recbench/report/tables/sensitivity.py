@@ -1,11 +1,13 @@
 """Tables of validation scores around the chosen parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from recbench.report import captions
+from recbench.report.datasets import DatasetResults
 from recbench.report.metric_names import metric_title
+from recbench.report.prose.words import listed, spaced
 from recbench.report.sweeps import Level, Sweep, sweeps
 from recbench.report.table import (
     Cell,
@@ -13,35 +15,32 @@ from recbench.report.table import (
     Table,
     decimals_for,
     fixed,
+    heading_column,
+    named_cells,
     spread_cell,
     text_column,
 )
 from recbench.report.tables.tuning import value_text
 from recbench.saved.records import Manifest
-from recbench.saved.results import Results
 
 CHOSEN = "*"
+_CHOSEN_NOTE = f"{CHOSEN} Chosen."
 
 
-def sensitivity_tables(results: Results) -> list[Table]:
+def sensitivity_tables(data: DatasetResults) -> list[Table]:
     """One table of all the single parameters, and one for each run's pair."""
-    lines, pairs = sweeps(results)
-    tables = [_lines_table(results.manifest, lines)] if lines else []
-    return tables + [_pair_table(results.manifest, pair, n) for n, pair in enumerate(pairs, 1)]
+    lines, pairs = sweeps(data)
+    tables = [_lines_table(data, lines)] if lines else []
+    return tables + [_pair_table(data, pair, number) for number, pair in enumerate(pairs, 1)]
 
 
 def whose_rows(manifest: Manifest, shown: Sequence[Sweep]) -> str:
-    """The caption's sentences on where the scores come from."""
-    counts = {len(sweep.scores) for sweep in shown}
-    if len(manifest.splits) == 1:
-        return "No test row is used."
-    first = manifest.splits[0].name
-    if counts == {1}:
-        return f"Scores and chosen values are those of split {first}. No test row of it is used."
-    some = "the splits that tried these values" if len(counts) > 1 else f"{max(counts)} splits"
+    """A caption's clause on where the scores of a study with several splits come from."""
+    if all(len(sweep.scores) == 1 for sweep in shown):
+        return "scores and chosen values are the first split's" * (len(manifest.splits) > 1)
     return (
-        f"Scores are means over {some}, each without its test rows. The chosen values are those of"
-        f" split {first}, so they need not have the best mean."
+        "scores are means over the splits that tried these values, so the first split's chosen"
+        " values need not be the best"
     )
 
 
@@ -51,43 +50,43 @@ def level_texts(levels: Sequence[Level]) -> list[str]:
     return texts if len(set(texts)) == len(texts) else [value_text(level, 9) for level in levels]
 
 
-def _lines_table(manifest: Manifest, lines: Sequence[Sweep]) -> Table:
+def _lines_table(data: DatasetResults, lines: Sequence[Sweep]) -> Table:
     rows = [(line, number) for line in lines for number in range(len(line.axes[0]))]
     values, scores, changes = [], [], []
     for line in lines:
         decimals, chosen = _decimals(line), line.mean[line.centre]
         for number, text in enumerate(level_texts(line.axes[0])):
             is_chosen = (number,) == line.centre
-            data = {"": line.axes[0][number], "_chosen": is_chosen}
-            values.append(Cell(text, data, CHOSEN * is_chosen))
+            facts = {"": line.axes[0][number], "_chosen": is_chosen}
+            values.append(Cell(text, facts, CHOSEN * is_chosen))
             scores.append(_score_cell(line.scores[:, number], decimals))
             changes.append(_change_cell(line.mean[number], chosen, is_chosen))
+    names = [Cell(spaced(line.names[0]) * (not n), {"": line.names[0]}) for line, n in rows]
+    metrics = [metric_title(line.metric) for line, _ in rows]
     splits = [Cell(str(len(line.scores)), {"": len(line.scores)}) for line, _ in rows]
     columns = [
-        text_column("label", "Model", (line.label for line, _ in rows), repeated=True),
-        text_column("parameter", "Parameter", (line.names[0] for line, _ in rows), repeated=True),
+        heading_column("label", "Model", named_cells(line.label for line, _ in rows)),
+        Column("parameter", "Parameter", names, numeric=False, repeated=True),
         Column("value", "Value", values, repeated=True),
-        text_column("metric", "Metric", (metric_title(line.metric) for line, _ in rows)),
+        replace(text_column("metric", "Metric", metrics), csv_only=len(set(metrics)) == 1),
         Column("score", "Validation", scores),
         Column("change", "Change", changes),
         Column("splits", "Splits", splits, csv_only=len({cell.text for cell in splits}) == 1),
     ]
-    caption = captions.join(
-        f"Validation score as one parameter varies and the others keep their chosen values"
-        f" ({CHOSEN}). The change is from the score at the chosen value.",
-        whose_rows(manifest, lines),
-        "± is the standard deviation over the splits." * any(cell.spread for cell in scores),
-        captions.setting(manifest),
+    subject = (
+        f"Validation {listed(metrics, 'or')} on {data.title} as one parameter varies and the"
+        " others keep their chosen values."
     )
-    groups = [(line.label, line.names) for line, _ in rows]
-    return Table("sensitivity", "Sensitivity to each parameter", caption, columns, groups)
+    marks = [_CHOSEN_NOTE, "±: s.d. over the splits." * any(cell.spread for cell in scores)]
+    groups, cautions = [(s.label, s.names) for s, _ in rows], [whose_rows(data.manifest, lines)]
+    return Table("sensitivity", "Sensitivity", subject, columns, groups, cautions, marks)
 
 
-def _pair_table(manifest: Manifest, pair: Sweep, number: int) -> Table:
+def _pair_table(data: DatasetResults, pair: Sweep, number: int) -> Table:
     (down, across), mean, decimals = pair.names, pair.mean, _decimals(pair)
     sides = zip(pair.axes[0], level_texts(pair.axes[0]), strict=True)
     names = [Cell(text, {"": level}) for level, text in sides]
-    columns = [Column(down, f"{down} / {across}", names, repeated=True)]
+    columns = [Column(down, spaced(down), names, repeated=True)]
     for column, text in enumerate(level_texts(pair.axes[1])):
         cells = [
             Cell(
@@ -97,17 +96,15 @@ def _pair_table(manifest: Manifest, pair: Sweep, number: int) -> Table:
             )
             for row, score in enumerate(mean[:, column])
         ]
-        columns.append(Column(f"{across}={text}", text, cells))
-    caption = captions.join(
-        f"Validation {metric_title(pair.metric)} of {pair.label}"
-        f" ({'higher' if pair.higher_is_better else 'lower'} is better), with {down} in the rows"
-        f" and {across} in the columns. {CHOSEN} marks the chosen values, which any other"
-        " parameter keeps.",
-        whose_rows(manifest, [pair]),
-        captions.setting(manifest),
+        columns.append(Column(f"{across}={text}", text, cells, group=spaced(across)))
+    title = f"{pair.label}: {spaced(down)} and {spaced(across)}"
+    subject = (
+        f"Validation {metric_title(pair.metric)} of {pair.label} on {data.title} as two parameters"
+        " vary and any other keeps its chosen value."
     )
     name = "sensitivity-pairs" + f"-{number}" * (number > 1)
-    return Table(name, f"{pair.label}: {down} and {across}", caption, columns)
+    cautions = [whose_rows(data.manifest, [pair])]
+    return Table(name, title, subject, columns, (), cautions, [_CHOSEN_NOTE])
 
 
 def _decimals(sweep: Sweep) -> int:

@@ -1,18 +1,15 @@
 """The table of blocks stored and skipped."""
 
-from collections.abc import Sequence
-
 from rich.filesize import decimal
 
-from recbench.report import captions
-from recbench.report.model_rows import ModelRow
+from recbench.report.datasets import DatasetResults
 from recbench.report.table import Cell, Column, Table, number_column, text_column
-from recbench.saved.records import Manifest, StoreRecord
+from recbench.saved.records import StoreRecord
 
 
-def blocks_table(manifest: Manifest, rows: Sequence[ModelRow]) -> Table | None:
-    """A row per distinct store of the first split that has any."""
-    fits = [fit for row in rows for fit in row.fits if fit.stores]
+def blocks_table(data: DatasetResults) -> Table | None:
+    """A row per distinct store of several blocks, on the first split that has any."""
+    fits = [fit for fit in data.results.fits if any(store.grid_blocks > 1 for store in fit.stores)]
     if not fits:
         return None
     split = fits[0].split
@@ -23,7 +20,7 @@ def blocks_table(manifest: Manifest, rows: Sequence[ModelRow]) -> Table | None:
             key = store.role, store.shape, store.block_shape, store.stored, store.bytes
             stores.setdefault(key, store)
             labels.setdefault(key, {})[fit.label] = None
-    keys = sorted(stores, key=lambda key: key[0])
+    keys = sorted((key for key in stores if stores[key].grid_blocks > 1), key=lambda key: key[0])
     shown = [stores[key] for key in keys]
     columns = [
         text_column("store", "Store", (store.role for store in shown)),
@@ -41,13 +38,12 @@ def blocks_table(manifest: Manifest, rows: Sequence[ModelRow]) -> Table | None:
         ),
         Column("bytes", "On disk", [_bytes_cell(store.bytes) for store in shown]),
     ]
-    caption = captions.join(
-        captions.setting(manifest),
-        f"The stores of split {split}." if len(manifest.splits) > 1 else "",
-        "Of the grid's blocks, the empty ones are saved by masking and the mirrored ones by"
-        " symmetry. Share: stored blocks over the grid.",
+    subject = (
+        f"The blocks of each stored matrix on {data.title}: masking saves the empty ones, and"
+        " symmetry the mirrored ones."
     )
-    return Table("blocks", "Blocks stored and skipped", caption, columns)
+    cautions = ["only the first split is shown"] * (len(data.manifest.splits) > 1)
+    return Table("blocks", "Blocks stored and skipped", subject, columns, cautions=cautions)
 
 
 def _users_cell(labels: list[str]) -> Cell:

@@ -1,0 +1,1 @@
+"""What a report says in words: captions, the protocol with its references, and the verdict."""
