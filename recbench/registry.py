@@ -129,6 +129,7 @@ models = Registry(
     defaults={
         "slim": "recbench.models.item_item.slim:SLIM",
         "lightgcn": "recbench.models.networks.lightgcn:LightGCN",
+        "mult-vae": "recbench.models.networks.mult_vae:MultVAE",
     },
 )
 
