@@ -46,11 +46,18 @@ def s3(python):
 
 def peers(python):
     """A peer whose library is missing would be skipped."""
-    models = registry.models
-    run(python, [name for name in models.names() if models.get(name).requires])
+    homes = {name: registry.models.location(name) for name in registry.models.names()}
+    run(
+        python,
+        [name for name, home in homes.items() if ".peers." in home and name != "precomputed"],
+    )
+
+
+def torch(python):
+    run(python, ["lightgcn", "mult-vae"])
 
 
 if __name__ == "__main__":
     extra, python = sys.argv[1:]
-    {"cluster": cluster, "s3": s3, "peers": peers}[extra](python)
+    {"cluster": cluster, "s3": s3, "peers": peers, "torch": torch}[extra](python)
     print(f"The extra {extra} works by itself")

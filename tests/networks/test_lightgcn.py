@@ -115,4 +115,5 @@ def test_it_finds_two_groups_of_tastes(params):
     user, item = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.6)
     rows = pd.DataFrame({"user": user, "item": item})[user % 2 == item % 2]
     model = recbench.fit("lightgcn", rows, rank=4, workers=1, **params)
-    assert {int(item) % 2 for item in model.recommend(history=[1, 3, 5], k=5).item} == {1}
+    listed = model.recommend(history=[1, 3, 5], k=5).items["item"]
+    assert {int(item) % 2 for item in listed} == {1}
