@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recbench.common.bands import map_bands, positions_of, run_starts, take
+from recbench.common.bands import is_in_sorted, map_bands, positions_of, run_starts, take
 from recbench.common.errors import InputError
 from recbench.common.hashing import digest
 from recbench.data.read_only import ReadOnly, read_only
@@ -26,6 +26,8 @@ class Rows(ReadOnly):
     raw: np.ndarray  # float64, before it; the same array as `value` when there is none
     time: np.ndarray | None = None  # float64 epoch seconds
     nanoseconds: np.ndarray | None = None  # int64: the exact times, if finer than `time` can hold
+    # int32, where a study needs order: the event's place among its user's, from 0 for the oldest
+    place: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.user)
@@ -42,13 +44,17 @@ class Rows(ReadOnly):
         """The rows at the ascending positions `index`."""
         value = take(self.value, index)
         raw = value if self.raw is self.value else take(self.raw, index)
-        time = None if self.time is None else take(self.time, index)
-        exact = None if self.nanoseconds is None else take(self.nanoseconds, index)
-        return Rows(take(self.user, index), take(self.item, index), value, raw, time, exact)
+        others = self.time, self.nanoseconds, self.place
+        taken = (None if column is None else take(column, index) for column in others)
+        return Rows(take(self.user, index), take(self.item, index), value, raw, *taken)
 
     def where(self, keep: np.ndarray) -> "Rows":
         """The rows on which the mask is true."""
         return self if keep.all() else self.take(positions_of(keep))
+
+    def of_pairs(self, pairs: "Rows") -> "Rows":
+        """The events among these rows that belong to one of the pairs."""
+        return self.where(is_in_sorted(self.keys(), pairs.keys()))
 
     def pattern(self, shape: tuple[int, int]) -> sparse.csr_array:
         """Users × items, with float32 ones on these pairs."""
@@ -60,7 +66,6 @@ class Events(ReadOnly):
     """A log in which pairs repeat, so that a split by time can put a pair on both sides."""
 
     rows: Rows  # one per event, with its raw value; sorted by pair and then by time
-    line: np.ndarray  # int32: the event's place in the file, for the order of equal times
     rules: ValueRules
 
     def take(self, index: np.ndarray) -> "Events":
@@ -68,7 +73,7 @@ class Events(ReadOnly):
         if self.rules.threshold is not None:
             rows = self.rows.take(index)
             index = take(index, positions_of(self.rules.may_pass(rows.keys(), rows.raw)))
-        return Events(self.rows.take(index), take(self.line, index), self.rules)
+        return Events(self.rows.take(index), self.rules)
 
     def pairs(self) -> Rows:
         """These events alone, merged, binarised and transformed."""
@@ -153,8 +158,11 @@ class Split(ReadOnly):
     test: np.ndarray
     validation: np.ndarray | None = None  # scored in tuning, never trained on
     cut: float | None = None  # of a temporal split: tag rows later than this are dropped
-    history: np.ndarray | None = None  # of test users who are new: given to the fitted model
+    history: np.ndarray | None = None  # given to the fitted model at test time
     negatives: sparse.csr_array | None = None  # users × items: how often a given file lists each
+    # The test users' histories go on from their training rows. Otherwise those users are new.
+    continues: bool = False
+    tuning: "Split | None" = None  # the same task on earlier events, if the kind sets its own
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
         """The split with `change` applied to the positions of each part."""
@@ -165,6 +173,7 @@ class Split(ReadOnly):
     @cached_property
     def digest(self) -> str:
         more = [part for part in (self.history, self.negatives) if part is not None]
+        more += [self.tuning.digest] if self.tuning else []
         return digest(self.train, self.test, self.validation, self.cut, *more)
 
 
@@ -176,6 +185,9 @@ class Interactions:
 
     rows: Rows
     events: Events | None
+    # Where a study needs order and pairs repeat, the events with their places. Otherwise `rows`
+    # has the places. Models get these events too, and splits do not count them.
+    ordered: Rows | None
     zeros_unrated: bool
     unrated: float | None
 
@@ -184,9 +196,22 @@ class Interactions:
         """The raw value that stands for an interaction with no rating."""
         return 0.0 if self.zeros_unrated else self.unrated
 
+    @property
+    def log(self) -> Rows:
+        """What a split's positions count."""
+        return self.rows if self.events is None else self.events.rows
+
     def take(self, part: np.ndarray) -> Rows:
         """The pairs of one part of a split. Repeats are merged within that part alone."""
         return self.rows.take(part) if self.events is None else self.events.take(part).pairs()
+
+    def in_order(self, part: np.ndarray) -> Rows | None:
+        """What `ordered` is for one part of a split."""
+        if self.ordered is None:
+            return None
+        if self.events is None:
+            return self.ordered.of_pairs(self.rows.take(part))
+        return self.ordered.take(part)
 
     def count(self, part: np.ndarray) -> int:
         """How many pairs `take` gives."""
@@ -216,6 +241,7 @@ class Dataset(ReadOnly, Interactions):
     unrated: float | None = None  # another raw value that means the same as such a 0
     events: Events | None = None  # kept for a split by time, if some pair repeats
     tag_sources: tuple[int, int] = (1, 1)  # how many files hold the users' tags, and the items'
+    ordered: Rows | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -223,13 +249,18 @@ class Dataset(ReadOnly, Interactions):
 
         It leaves out names too, which no built-in model reads.
         """
-        rows = self.rows if self.events is None else self.events.rows
+        rows = self.log
         settings: list[Any] = [self.transform, self.implicit, self.keep_all_tags]
         settings += ["zeros unrated"] * self.zeros_unrated
         settings += [self.unrated] * (self.unrated is not None)
         settings += [] if self.events is None else [self.events.rules]
         sides = map(_without_names, (self.users, self.items), self.tag_sources)
         return digest((rows.user, rows.item, rows.raw, rows.exact_time), *sides, settings)
+
+    @cached_property
+    def order_digest(self) -> str:
+        """Of the order among equal times too, which only a sequential model reads."""
+        return digest([(r.user, r.item, r.place) for r in [self.ordered or self.rows]])
 
     @cached_property
     def names_digest(self) -> str:

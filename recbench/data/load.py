@@ -9,7 +9,15 @@ import pyarrow as pa
 
 from recbench import registry
 from recbench.common import limits
-from recbench.common.bands import bands, count_where, is_ascending, occurrences, take
+from recbench.common.bands import (
+    bands,
+    count_where,
+    is_ascending,
+    is_in_sorted,
+    occurrences,
+    positions_of,
+    take,
+)
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Events, Rows, Split
 from recbench.data.event_table import EventTable, Numbering
@@ -19,9 +27,9 @@ from recbench.data.negative_files import with_negatives
 from recbench.data.rating_files import read_rating_files
 from recbench.data.readers.tables import Reader
 from recbench.data.readers.times import in_seconds
+from recbench.data.sequences import number_events
 from recbench.data.side import SideData
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
-from recbench.data.splits.folds import rows_of
 from recbench.data.summary import summarise
 from recbench.data.values import ValueRules
 
@@ -39,6 +47,7 @@ def load_dataset(
     folds: Sequence[FoldSpec] = (),
     overlap: Overlap = "error",
     events: bool = False,
+    order: bool = False,
     memory: int | None = None,
     workers: int = 1,
     progress: Callable[[str], None] = lambda text: None,
@@ -48,7 +57,8 @@ def load_dataset(
     The steps are: merge repeated pairs, binarise, k-core, subsample, transform, add side data.
     With `folds`, the rows are the union of their files. Paths are relative to `base`; named data
     sets are looked for in `data_dir`, and downloaded if it is None. With `events`, a log in which
-    pairs repeat is kept beside its pairs, for a split by time to divide.
+    pairs repeat is kept beside its pairs, for a split by time to divide. With `order`, each event
+    that has a time gets its place among its user's, which changes no hash.
     """
     if folds and spec.ratings is not None:
         raise InputError("[data]: given folds hold all the ratings, so leave `ratings` out")
@@ -62,7 +72,7 @@ def load_dataset(
     elif spec.ratings is None and not official:
         raise InputError('[data] needs `ratings = "FILE"`, or a `name` such as "lastfm"')
     reader = Reader(Path(base), memory, workers, progress)
-    dataset = _load(spec, list(folds or official), overlap, reader, events)
+    dataset = _load(spec, list(folds or official), overlap, reader, events, order)
     pa.default_memory_pool().release_unused()
     for split in dataset.folds if folds else ():
         if empty := _empty_part(split):
@@ -84,35 +94,39 @@ def _resolve_name(spec: DataSpec, data_dir: Path | None) -> tuple[DataSpec, Sequ
 
 
 def _load(
-    spec: DataSpec, folds: list[FoldSpec], overlap: Overlap, reader: Reader, keep_events: bool
+    spec: DataSpec,
+    folds: list[FoldSpec],
+    overlap: Overlap,
+    reader: Reader,
+    keep_events: bool,
+    keep_order: bool,
 ) -> Dataset:
-    files = read_rating_files(spec, folds, overlap, reader, keep_events)
+    files = read_rating_files(spec, folds, overlap, reader, keep_events, keep_order)
     table, numbering, in_row_order = files.pairs, files.numbering, files.in_row_order
     reader.progress("filtering and numbering the ratings")
     notes = files.notes + apply_filters(table, spec, (len(numbering.users), len(numbering.items)))
+    if files.ordered is not None:
+        files.ordered.keep(positions_of(is_in_sorted(files.ordered.key, table.key)))
     if files.events is not None:
         filter_events(files.events, table, spec, len(numbering.items))
     rules = _settled_rules(spec.value_rules, table, files.events, numbering)
     splits = [
-        Split(name, **{part: rows_of(keys, table.key) for part, keys in fold.items()})  # type: ignore[arg-type]
+        Split(name, **{part: files.positions(file) for part, file in fold.items()})  # type: ignore[arg-type]
         for name, fold in files.folds.items()
     ]
     if has_events := files.events is not None:
-        table, splits = files.events or table, []
+        table = files.events or table
 
     side_data = SideData(spec, {"user": numbering.users, "item": numbering.items})
     side_data.read(reader)
-    user, item = table.users_and_items(len(numbering.items))
-    user, user_ids = _renumber(user, "user", side_data)
-    item, item_ids = _renumber(item, "item", side_data)
-    time = None if table.time is None else in_seconds(table.time)
-    nanoseconds = None if time is table.time else table.time
-    value = table.value if has_events else rules.transformed(table.value)
-    rows = Rows(user, item, value, table.value, time, nanoseconds)
-    events = Events(rows, table.origin, rules) if has_events else None
+    ordered = files.ordered and _in_id_order(_rows(files.ordered, side_data, True)[0], [])[0]
+    rows, user_ids, item_ids = _rows(table, side_data, keep_order and ordered is None)
     del files, table
-    rows, events, splits = _in_id_order(rows, events, splits)
-    rows = rows if events is None else events.pairs()
+    if not has_events:
+        rows = replace(rows, value=rules.transformed(rows.raw))
+    rows, splits = _in_id_order(rows, splits)
+    if events := Events(rows, rules) if has_events else None:
+        ordered, rows = None if rows.place is None else rows, events.pairs()
     settings = spec.model_dump(mode="json", include=set(_PREPARATION), exclude_defaults=True)
     first = spec.ratings or folds[0].train
     dataset = Dataset(
@@ -127,6 +141,7 @@ def _load(
         zeros_unrated=rules.unrated == 0,
         unrated=rules.unrated or None,
         events=events,
+        ordered=ordered,
         tag_sources=(len(spec.tag_files("user")), len(spec.tag_files("item"))),
         tag_time_doubt=side_data.time_doubt(rows.time, in_row_order),
         preparation={key: settings[key] for key in _PREPARATION if key in settings},
@@ -162,6 +177,19 @@ def _settled_rules(
     return rules
 
 
+def _rows(table: EventTable, side_data: SideData, places: bool) -> tuple[Rows, pa.Array, pa.Array]:
+    """The table with its final numbers and raw values, and the ids of its users and items."""
+    user, item = table.users_and_items(len(side_data.rated["item"]))
+    time = nanoseconds = place = None
+    if table.time is not None:
+        time = in_seconds(table.time)
+        nanoseconds = None if time is table.time else table.time
+        place = number_events(user, table.time, table.origin) if places else None
+    user, user_ids = _renumber(user, "user", side_data)
+    item, item_ids = _renumber(item, "item", side_data)
+    return Rows(user, item, table.value, table.value, time, nanoseconds, place), user_ids, item_ids
+
+
 def _renumber(numbers: np.ndarray, role: str, side_data: SideData) -> tuple[np.ndarray, pa.Array]:
     """Numbers among the ids that the filters left and that `include_unrated` adds."""
     rated = side_data.rated[role]
@@ -173,17 +201,14 @@ def _renumber(numbers: np.ndarray, role: str, side_data: SideData) -> tuple[np.n
     return take(positions_in(ids, rated), numbers), ids
 
 
-def _in_id_order(
-    rows: Rows, events: Events | None, splits: list[Split]
-) -> tuple[Rows, Events | None, list[Split]]:
+def _in_id_order(rows: Rows, splits: list[Split]) -> tuple[Rows, list[Split]]:
     """Sorted again, since gaining or losing one id that is no integer reorders all the others."""
     if is_ascending(key := rows.keys()):
-        return rows, events, splits
+        return rows, splits
     order = np.argsort(key, kind="stable").astype(np.int32)
     moved = np.argsort(order).astype(np.int32)
     splits = [split.mapped(lambda part: np.sort(moved[part])) for split in splits]
-    rows = rows.take(order)
-    return rows, events and replace(events, rows=rows, line=events.line[order]), splits
+    return rows.take(order), splits
 
 
 def _empty_part(split: Split) -> str | None:

@@ -24,14 +24,14 @@ def with_negatives(
         positions_in(pa.array(side.ids, pa.string()), named[role])
         for role, side in (("user", dataset.users), ("item", dataset.items))
     )
-    rows, shape = dataset.rows, (len(dataset.users), len(dataset.items))
+    rows, shape = dataset.log, (len(dataset.users), len(dataset.items))
     tested = np.unique(rows.user[split.test])
     is_wanted = np.isin(user, tested)
     is_gone = is_wanted & (item < 0)
     user, item = user[is_wanted & ~is_gone], item[is_wanted & ~is_gone]
     listed = sparse.csr_array((np.ones(len(user), np.float32), (user, item)), shape=shape)
     seen = split.train if split.validation is None else np.append(split.train, split.validation)
-    negatives = listed - listed.multiply(rows.take(np.sort(seen)).pattern(shape))
+    negatives = listed - listed.multiply(dataset.take(np.sort(seen)).pattern(shape))
     if len(lacking := tested[np.diff(negatives.indptr)[tested] == 0]):
         raise InputError(
             f"{label} has no unseen item for {len(lacking):,} of the test users of fold "

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.common import limits
-from recbench.common.bands import cast, map_bands, run_starts
+from recbench.common.bands import cast, is_in_sorted, map_bands, positions_of, run_starts, take
 from recbench.common.errors import InputError
 from recbench.data.event_table import EventTable, Numbering
 from recbench.data.ids import is_missing, notes_on_odd_ids, sorted_ids
 from recbench.data.readers.ratings import RatingsTable, read_ratings
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
-from recbench.data.splits.folds import check_ids_match, fold_names, separate_parts
+from recbench.data.splits.folds import check_ids_match, fold_names, rows_of, separate_parts
 from recbench.data.values import ValueRules, check_no_unrated_code, check_zeros_are_values
 
 Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
@@ -24,18 +26,37 @@ Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
 _CHOOSE_A_RULE = 'remove one, or set `duplicates` under [data] to "first", "last", "mean" or "sum"'
 
 
+class FoldFile(NamedTuple):
+    keys: np.ndarray  # of its pairs
+    origins: range  # of its rows
+
+
 @dataclass(frozen=True)
 class RatingFiles:
     pairs: EventTable
     events: EventTable | None  # if they were asked for, have times, and some pair repeats
-    folds: dict[str, dict[str, np.ndarray]]  # by name, then by part: the keys of its pairs
+    ordered: EventTable | None  # the same, if only their order was asked for
+    folds: dict[str, dict[str, FoldFile]]  # by name, then by part
     numbering: Numbering
     in_row_order: bool  # the times are the rows' positions
     notes: list[str]
 
+    def positions(self, file: FoldFile) -> np.ndarray:
+        """Where a file's rows are among the events if those are kept, and else among the pairs."""
+        if (events := self.events) is None:
+            return rows_of(file.keys, self.pairs.key)
+        first, end = file.origins.start, file.origins.stop
+        own = positions_of(map_bands(lambda row: (first <= row) & (row < end), events.origin))
+        return take(own, positions_of(is_in_sorted(take(events.key, own), file.keys)))
+
 
 def read_rating_files(
-    spec: DataSpec, folds: Sequence[FoldSpec], overlap: Overlap, reader: Reader, keep_events: bool
+    spec: DataSpec,
+    folds: Sequence[FoldSpec],
+    overlap: Overlap,
+    reader: Reader,
+    keep_events: bool,
+    keep_order: bool,
 ) -> RatingFiles:
     files = {(-1, "ratings"): spec.ratings} if spec.ratings is not None else {}
     files |= {(n, part): file for n, fold in enumerate(folds) for part, file in fold.files.items()}
@@ -47,10 +68,11 @@ def read_rating_files(
     numbering, rules = _numbering(list(tables.values()), spec), spec.value_rules
     pa.default_memory_pool().release_unused()
 
-    parts, logs, notes = {}, [], []
+    parts, origins, logs, notes, repeats = {}, {}, [], [], False
     for (place, table), offset in zip(tables.items(), numbering.offsets, strict=True):
         reader.progress(f"sorting {table.source.label}")
         parts[place] = log = EventTable.of(table, numbering, offset)
+        origins[place] = range(offset, offset + len(table.user))
         if not len(log):
             raise InputError(f"every row of {table.source.label} lacks its user or its item")
         if dropped := len(table.user) - len(log):
@@ -64,11 +86,11 @@ def read_rating_files(
                 log.check_repeats_agree(numbering, rules, _CHOOSE_A_RULE)
             parts[place] = log.merged(rules)
             how = "the same value" if spec.duplicates == "error" else f"kept: {spec.duplicates}"
-            repeats = len(log) - len(parts[place])
-            table.notes.append(f"{repeats:,} rows merged into another of their pair ({how})")
-        if keep_events and place[0] == min(files)[0]:  # the ratings, or else the first fold
-            logs.append(replace(log))
-        if place[0] < 0 or spec.ratings is None:
+            merged = len(log) - len(parts[place])
+            table.notes.append(f"{merged:,} rows merged into another of their pair ({how})")
+        if place[0] < 0 or spec.ratings is None:  # official folds only repeat the ratings
+            logs += [replace(log)] * (keep_events or keep_order)
+            repeats |= len(log) > len(parts[place])
             notes += table.notes
     if folds and spec.ratings is not None:
         notes.append(f"official folds: {', '.join(fold_names(folds))}")
@@ -79,17 +101,22 @@ def read_rating_files(
     for number, name in enumerate(fold_names(folds)):
         own = {part: pairs for (fold, part), pairs in parts.items() if fold == number}
         notes += [f"fold {name!r}: {note}" for note in separate_parts(own, overlap, numbering)]
-        fold_keys[name] = {part: pairs.key for part, pairs in own.items()}
+        fold_keys[name] = {p: FoldFile(own[p].key, origins[number, p]) for p in own}
     pairs = EventTable.union(list(parts.values()))
     if len(parts) > 1:
         pairs.check_repeats_agree(numbering, ValueRules(), "all folds must agree on a pair's value")
         pairs.keep(run_starts(pairs.key))
-    events = None
-    if pairs.time is not None and sum(map(len, logs)) > len(pairs):
+    events = ordered = None
+    if pairs.time is not None and repeats and keep_events:
         events = EventTable.union(logs)
         events.sort_repeats(rules)
+        fold_keys = fold_keys if spec.ratings is None else {}
+    elif pairs.time is not None and repeats and keep_order:
+        for earlier, log in combinations(logs, 2):  # several folds hold the same events
+            log.keep(positions_of(~is_in_sorted(log.key, earlier.key)))
+        ordered = EventTable.union(logs)
     in_row_order = any(file.row_order for file in files.values())
-    return RatingFiles(pairs, events, fold_keys, numbering, in_row_order, notes)
+    return RatingFiles(pairs, events, ordered, fold_keys, numbering, in_row_order, notes)
 
 
 def _with_zeros_as(code: float, values: np.ndarray) -> np.ndarray:

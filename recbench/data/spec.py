@@ -18,7 +18,7 @@ from recbench.data.file_spec import FileSpec, LinksSpec, RatingsSpec, TagSources
 from recbench.data.values import Duplicates, ValueRules
 
 Overlap = Literal["error", "drop"]
-_SIDE_KEYS = (
+SIDE_KEYS = (
     *("user_links", "item_links", "user_tags", "item_tags"),
     *("user_features", "item_features", "item_names", "tag_names"),
 )
@@ -108,7 +108,7 @@ class DataSpec(Parameters):
                 )
         return table
 
-    @field_validator(*_SIDE_KEYS, mode="before")
+    @field_validator(*SIDE_KEYS, mode="before")
     @classmethod
     def _false_is_none(cls, source: Any) -> Any:
         """TOML has no None, so `false` turns off a named data set's side data."""
@@ -117,7 +117,7 @@ class DataSpec(Parameters):
     @model_serializer(mode="wrap")
     def _none_is_false(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         given = self.model_fields_set
-        return dump(self) | {k: False for k in _SIDE_KEYS if k in given and not getattr(self, k)}
+        return dump(self) | {k: False for k in SIDE_KEYS if k in given and not getattr(self, k)}
 
     @field_validator("binarize", mode="before")
     @classmethod

@@ -10,6 +10,7 @@ from recbench.common.bands import bands, filled, is_in_sorted, map_bands, occurr
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Events, Interactions, Rows, Side, Split
 from recbench.data.read_only import ReadOnly, read_only
+from recbench.data.sequences import Sequences
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Training(ReadOnly, Interactions):
     zeros_unrated: bool = False  # a raw 0 is an interaction that has no rating
     unrated: float | None = None  # another raw value that means the same
     events: Events | None = None  # those behind `rows`, if the data set keeps its events
+    ordered: Rows | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,6 +39,16 @@ class Training(ReadOnly, Interactions):
     @cached_property
     def item_counts(self) -> np.ndarray:
         return read_only(occurrences(self.rows.item, len(self.items)))
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        """Each user's training items, oldest first and with repeats.
+
+        Events with equal times are in the order of the file. It is there for a model that sets
+        `reads_order = True`.
+        """
+        events = self.rows if self.ordered is None else self.ordered.of_pairs(self.rows)
+        return Sequences.of(events, self.shape)
 
     def matrix(self, values: np.ndarray | None = None) -> sparse.csr_array:
         """Users × items with `values` (default: float32 ones) on the training cells, zeros kept.
@@ -107,20 +119,25 @@ def training_of(source: Dataset | Training, split: Split) -> Training:
     """The training side of a split of a data set, or of an inner split of training rows."""
     events = None if source.events is None else source.events.take(split.train)
     rows = source.rows.take(split.train) if events is None else events.pairs()
+    ordered = source.ordered and (events.rows if events else source.in_order(split.train))
     train = Training(
         rows, source.users, source.items, source.implicit, source.keep_all_tags, split.name,
-        source.zeros_unrated, source.unrated, events,
+        source.zeros_unrated, source.unrated, events, ordered,
     )  # fmt: skip
     if source.keep_all_tags or not (source.users.tags or source.items.tags):
         return train
     parts = split.test, split.validation, split.history
-    log = source.rows if source.events is None else source.events.rows
-    held_out = log.take(np.concatenate([part for part in parts if part is not None]))
+    held_out = source.log.take(np.concatenate([part for part in parts if part is not None]))
     if events is not None:  # a tag on a pair with an earlier event gives nothing away
         held_out = held_out.where(~is_in_sorted(held_out.keys(), events.rows.keys()))
     users = _without_leaks(source.users, held_out.user, held_out.item, split.cut)
     items = _without_leaks(source.items, held_out.item, held_out.user, split.cut)
     return replace(train, users=users, items=items)
+
+
+def with_sides_of(dataset: Dataset, train: Training) -> Dataset:
+    """What a split's `tuning` divides: the data, less the tags that the test rows give away."""
+    return replace(dataset, users=train.users, items=train.items)
 
 
 def _copy_of(side: Side) -> Side:

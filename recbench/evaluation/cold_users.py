@@ -8,6 +8,7 @@ from scipy import sparse
 
 from recbench.common.bands import slices
 from recbench.data.dataset import Side
+from recbench.data.sequences import Sequences
 from recbench.data.training import Training
 from recbench.predictors.predictor import Predictor
 
@@ -35,7 +36,8 @@ class ColdStart:
         is_cold, popularity = positives.user_counts == 0, positives.item_counts
         if predictor.ranking != "full":  # another tool's lists stay as given
             return cls(np.zeros_like(is_cold), popularity)
-        if (history := protocol.history) is not None:
+        history = protocol.history
+        if history and (not protocol.continues or _can_fold_in(predictor, popularity)):
             is_cold[history.user[train.is_positive(history) & (popularity[history.item] > 0)]] = 0
         known = predictor.knows_cold_users
         return cls(is_cold, popularity, _have(train.users, _SIDE_DATA) if known is None else known)
@@ -44,6 +46,13 @@ class ColdStart:
         """A predictor for ranking, whose scores for such users are the items' popularity."""
         predictor = predictor.for_ranking()
         return _WithColdStart(predictor, self) if self.is_cold.any() else predictor
+
+
+def _can_fold_in(predictor: Predictor, popularity: np.ndarray) -> bool:
+    """One that cannot knows a user from training alone. It is tried on a history of one item."""
+    ranker = predictor.for_ranking()
+    history = Sequences(np.arange(2), np.int32([popularity.argmax()]), len(popularity))
+    return ranker.fold_in(history if ranker.reads_order else history.matrix()) is not None
 
 
 class _WithColdStart(Predictor):

@@ -9,6 +9,7 @@ from scipy import sparse
 from recbench.common.bands import take
 from recbench.common.hashing import digest
 from recbench.data.dataset import Dataset, Rows, Split
+from recbench.data.sequences import Sequences
 from recbench.data.splits.negatives import sample_negatives
 from recbench.data.training import Training, training_of
 from recbench.evaluation.spec import EvaluateSpec
@@ -24,8 +25,10 @@ class Protocol:
     """By default, the users that the model was fitted on are ranked among all unseen items."""
 
     validation: Rows | None = None  # masked, as training rows are
-    history: Rows | None = None  # of users who are new to the model; folded in, and masked
+    history: Rows | None = None  # folded in, and masked
     candidates: sparse.csr_array | None = None  # users × items: held-out items and negatives
+    history_events: Rows | None = None  # those behind `history`, where pairs repeat
+    continues: bool = False  # the histories go on from training; else their users are new
 
     @classmethod
     def of_split(
@@ -35,14 +38,18 @@ class Protocol:
         train: Training,
         spec: EvaluateSpec,
         seed: int,
+        purpose: str = "test",
     ) -> Self:
         """`seed` is the study's, so that every model on this split gets the same negatives."""
         parts = split.validation, split.history
         own = cls(*(None if part is None else source.take(part) for part in parts))
+        if split.history is not None:
+            events = source.in_order(split.history)
+            own = replace(own, history_events=events, continues=split.continues)
         if not spec.n_negatives:
             return own
         given = split.negatives if spec.negatives is None else None
-        return own.with_candidates(train, source.take(split.test), spec, seed, "test", given)
+        return own.with_candidates(train, source.take(split.test), spec, seed, purpose, given)
 
     def with_candidates(
         self,
@@ -71,6 +78,28 @@ class Protocol:
         """Not zero on the pairs that no list may hold."""
         masked = (rows for rows in (self.validation, self.history) if rows is not None)
         return sum((rows.pattern(train.shape) for rows in masked), train.shared_matrix())
+
+    @property
+    def folds_in(self) -> bool:
+        """Whether there is anything to tell a fitted model."""
+        return self.history is not None and len(self.history) > 0
+
+    def histories(self, train: Training, ordered: bool) -> sparse.csr_array | Sequences:
+        """What `fold_in` is given, with a row for every user. `ordered` is its `reads_order`."""
+        assert self.history is not None
+        later = self.history.where(train.is_positive(self.history))
+        if not (ordered or self.continues):
+            return later.pattern(train.shape)
+        positives = train.for_model(rates=False)
+        is_known = positives.item_counts > 0
+        later = later.where(take(is_known, later.item))
+        if not ordered:
+            matrix = positives.shared_matrix() + later.pattern(train.shape)
+            matrix.data[:] = 1
+            return matrix
+        events = later if self.history_events is None else self.history_events.of_pairs(later)
+        sequences = Sequences.of(events, train.shape)
+        return positives.sequences.followed_by(sequences) if self.continues else sequences
 
     def user_counts(self, train: Training) -> np.ndarray:
         """The rows of each user that a model can go by, in training or in the history."""

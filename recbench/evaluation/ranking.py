@@ -45,11 +45,12 @@ def ranked_lists(
 ) -> np.ndarray:
     """The users' top items under a protocol, on disk if many. `options` are for `_map_lists`."""
     cold_start = ColdStart.of(predictor, train, protocol)
-    if (history := protocol.history) is not None and predictor.ranking == "full":
-        positives = history.take(np.flatnonzero(train.is_positive(history))).pattern(train.shape)
-        if (folded := predictor.for_ranking().fold_in(positives)) is None:
+    if protocol.folds_in and predictor.ranking == "full":
+        ranker = predictor.for_ranking()
+        if (folded := ranker.fold_in(protocol.histories(train, ranker.reads_order))) is not None:
+            predictor = folded
+        elif not protocol.continues:
             raise CannotFoldIn
-        predictor = folded
     predictor = cold_start.applied_to(predictor)
     if protocol.candidates is None and not is_candidate.all():
         predictor = Among(predictor, is_candidate)

@@ -53,12 +53,14 @@ class EvaluateSpec(Parameters):
 
     # Facts about the splits, which `on` fills in.
     _folds_in: bool = False
+    _new_users: bool = False
     _given_negatives: int = 0
 
     def on(self, splits: Sequence[Split]) -> Self:
         """These settings for the splits of one study."""
         spec, given = self.model_copy(), splits[0].negatives
         spec._folds_in = splits[0].history is not None
+        spec._new_users = spec._folds_in and not splits[0].continues
         spec._given_negatives = 0 if given is None else usual_count(given)
         return spec
 
@@ -66,6 +68,11 @@ class EvaluateSpec(Parameters):
     def folds_in(self) -> bool:
         """The test users bring a history. It says which items they have, so no error is taken."""
         return self._folds_in
+
+    @property
+    def new_users(self) -> bool:
+        """The test users have no training row, so a model that cannot fold in is skipped."""
+        return self._new_users
 
     @property
     def n_negatives(self) -> int:

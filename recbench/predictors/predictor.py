@@ -121,6 +121,10 @@ class Predictor:
         """How near each item is to this one by what the model has learnt; None if it cannot say."""
         return None
 
+    def embeddings(self) -> dict[str, np.ndarray]:
+        """The vectors that it has learnt, under "user" and "item", with a row for each."""
+        return {}
+
     def to_arrays(self) -> Mapping[str, Any] | None:
         """The named arrays from which `from_arrays` makes an equal predictor, or None.
 

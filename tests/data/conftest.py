@@ -20,7 +20,15 @@ def write(tmp_path):
 @pytest.fixture
 def load(tmp_path):
     def load(
-        ratings=None, *, folds=(), overlap="error", data_dir=None, memory=None, events=False, **keys
+        ratings=None,
+        *,
+        folds=(),
+        overlap="error",
+        data_dir=None,
+        memory=None,
+        events=False,
+        order=False,
+        **keys,
     ):
         keys |= {} if ratings is None else {"ratings": ratings}
         return load_dataset(
@@ -30,6 +38,7 @@ def load(tmp_path):
             folds=[FoldSpec.parse(fold, "fold") for fold in folds],
             overlap=overlap,
             events=events,
+            order=order,
             memory=memory,
         )
 

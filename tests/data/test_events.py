@@ -191,6 +191,6 @@ def test_data_with_no_repeats_keeps_no_events_and_its_hash(load):
 
 def test_ids_that_a_filter_reorders_keep_their_events_in_order(load, triples):
     log = [("10", 1, 1, 1), ("10", 1, 2, 9), ("9", 1, 3, 9), ("9", 1, 4, 1), ("x", 2, 5, 1)]
-    data = load(frame(log), events=True, duplicates="last", k_core={"items": 2})
+    data = load(frame(log), events=True, order=True, duplicates="last", k_core={"items": 2})
     assert triples(data) == [("9", "1", 3), ("10", "1", 2)]
-    assert data.events.line.tolist() == [3, 2, 0, 1]
+    assert data.log.place.tolist() == [0, 1, 0, 1]

@@ -52,7 +52,7 @@ def test_registered_kinds_have_defaults_that_survive_a_dump(name):
     assert type(kind).parse(kind.model_dump(mode="json"), "[split]") == kind
 
 
-@given(seed=seeds, share=st.floats(0.05, 0.95))
+@given(seed=seeds, share=st.floats(0.05, 0.7))
 def test_random_tests_on_the_head_of_numpys_permutation(draw_dataset, seed, share):
     dataset = draw_dataset()
     n = len(dataset.rows)

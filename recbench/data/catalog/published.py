@@ -13,13 +13,13 @@ from recbench.data.file_spec import FileSpec
 from recbench.data.readers.tables import Reader
 from recbench.data.spec import DataSpec, FoldSpec
 
-_GITHUB = "https://raw.githubusercontent.com"
-_LIGHTGCN = f"{_GITHUB}/kuandeng/LightGCN/b067ec05f16a24e0e1efe63cd82385f0c469af20/Data"
+GITHUB = "https://raw.githubusercontent.com"
+_LIGHTGCN = f"{GITHUB}/kuandeng/LightGCN/b067ec05f16a24e0e1efe63cd82385f0c469af20/Data"
 _NCF = (
-    f"{_GITHUB}/hexiangnan/neural_collaborative_filtering/"
+    f"{GITHUB}/hexiangnan/neural_collaborative_filtering/"
     "4aab159e81c44b062c091bdaed0ab54ac632371f/Data"
 )
-_MGCNN = f"{_GITHUB}/fmonti/mgcnn/75843411c72c1a81c9c086d21cda4ec98f1d9226/Data"
+_MGCNN = f"{GITHUB}/fmonti/mgcnn/75843411c72c1a81c9c086d21cda4ec98f1d9226/Data"
 
 PUBLISHED = {
     download.folder: download

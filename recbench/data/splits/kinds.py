@@ -35,6 +35,8 @@ class SplitKind(Parameters):
 
     draws_items: ClassVar[bool] = False
     """True if it picks whole items for the test at random, which a comparison must allow for."""
+    reads_order: ClassVar[bool] = False
+    """True if it goes by each event's place among its user's."""
 
     @property
     def by_time(self) -> bool:
@@ -47,6 +49,10 @@ class SplitKind(Parameters):
 
     def describe(self) -> str:
         """A few words for a table's caption."""
+        raise NotImplementedError
+
+    def describe_tuning(self) -> str:
+        """The same for the splits' own `tuning`, if they have one."""
         raise NotImplementedError
 
     def make(self, source: Splittable) -> list[Split]:
@@ -203,6 +209,9 @@ class Given(SplitKind):
     """Use only the folds with these names."""
     overlap: Overlap = "error"
     """With "drop", a pair in two files of a fold is left out of the held-out one."""
+
+    def _splits_of_events(self, source: Splittable) -> list[Split]:
+        return list(self.splits(source))  # the folds count events already
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         folds = source.folds if isinstance(source, Dataset) else ()

@@ -1,13 +1,14 @@
 """Splits at a moment in time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from recbench.common.bands import positions_of
 from recbench.common.errors import InputError
@@ -16,32 +17,42 @@ from recbench.data.readers.times import in_nanoseconds, in_seconds, to_times
 from recbench.data.splits.kinds import Share, SplitKind, Splittable
 
 
+def _as_number(cut: Any) -> Any:
+    if isinstance(cut, str):
+        cut = datetime.fromisoformat(cut)
+    if isinstance(cut, date):
+        moment = cut if isinstance(cut, datetime) else datetime.combine(cut, time())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    is_number = isinstance(cut, Real) and not isinstance(cut, bool)
+    if cut is not None and not (is_number and abs(cut) < 2**63):
+        raise ValueError(f"give a date, a time or a number like the file's, not {cut!r:.60}")
+    return int(cut) if isinstance(cut, Integral) else cut
+
+
+Cut = Annotated[int | float | None, BeforeValidator(_as_number)]
+
+
 class Temporal(SplitKind):
     """One cut in time: every test row is later than every training row."""
 
     test: Share = 0.2
     """The share of rows after the cut, as nearly as equal times allow."""
-    cut: int | float | None = None
+    cut: Cut = None
     """Instead of `test`: the last moment of training, as a date, a time or as the file has it."""
+    validation: float = Field(default=0.0, ge=0, lt=1)
+    """The share of all rows, just before the cut, on which tuning and early stopping are scored.
 
-    @field_validator("cut", mode="before")
-    @classmethod
-    def _as_number(cls, cut: Any) -> Any:
-        if isinstance(cut, str):
-            cut = datetime.fromisoformat(cut)
-        if isinstance(cut, date):
-            moment = cut if isinstance(cut, datetime) else datetime.combine(cut, time())
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        is_number = isinstance(cut, Real) and not isinstance(cut, bool)
-        if cut is not None and not (is_number and abs(cut) < 2**63):
-            raise ValueError(f"give a date, a time or a number like the file's, not {cut!r:.60}")
-        return int(cut) if isinstance(cut, Integral) else cut
+    They are never trained on. Without them, tuning holds out the latest training rows, and the
+    final fit learns from those too.
+    """
 
     @model_validator(mode="after")
     def _one_way_to_cut(self) -> Self:
         # Compared with the default, so that a dump of these settings parses again.
         if self.cut is not None and self.test != type(self).model_fields["test"].default:
             raise ValueError("give `test` or `cut`, not both")
+        if self.validation + self.test * (self.cut is None) >= 1:
+            raise ValueError("`test` and `validation` must add up to less than 1")
         return self
 
     @property
@@ -50,23 +61,31 @@ class Temporal(SplitKind):
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         times = times_of(source.rows, "a temporal split")
-        cut = _cuts(times, [1 - self.test])[0] if self.cut is None else _as_time(self.cut, times)
-        if not times.min() <= cut < times.max():
-            side = "training" if cut < times.min() else "test"
-            first, last = (_moment(end) for end in in_seconds(np.array([times.min(), times.max()])))
+        if self.cut is None:
+            (cut,) = cuts_at(times, [1 - self.test])
+        else:
+            cut = cut_among(times, self.cut, f"a {self.describe()}")
+        if not self.validation:
+            yield _cut_at("temporal", times, cut, times > cut)
+            return
+        past = times[times <= cut]
+        if (share := 1 - self.validation * len(times) / len(past)) <= 0 or not np.ptp(past):
             raise InputError(
-                f"a {self.describe()} has no {side} rows, as the ratings run from {first} to "
-                f"{last}; give a `cut` between them"
+                f"validation = {self.validation:g} leaves none of the {len(past):,} rows before "
+                "the cut to train on; lower it under [split], or cut later"
             )
-        yield _cut_at("temporal", times, cut, times > cut)
+        (earlier,) = cuts_at(past, [share])
+        split = _cut_at("temporal", times, earlier, times > cut)
+        yield replace(split, validation=positions_of((times > earlier) & (times <= cut)))
 
     def count(self, source: Splittable) -> int:
         return 1
 
     def describe(self) -> str:
+        before = f", {100 * self.validation:g}% before that for validation" * bool(self.validation)
         if self.cut is None:
-            return f"temporal split, the latest {100 * self.test:g}% held out"
-        return f"temporal split after {_moment(in_seconds(_read_as_time(self.cut))[0])}"
+            return f"temporal split, the latest {100 * self.test:g}% held out{before}"
+        return f"temporal split after {describe_cut(self.cut)}{before}"
 
     def mirror(self, folds: int | None, holdout: float, seed: int) -> SplitKind:
         return Temporal(test=holdout) if folds is None else _Rolling(folds=folds)
@@ -83,7 +102,7 @@ class _Rolling(SplitKind):
 
     def splits(self, source: Splittable) -> Iterator[Split]:
         times = times_of(source.rows, "a temporal split")
-        cuts = sorted(set(_cuts(times, [(n + 1) / (self.folds + 1) for n in range(self.folds)])))
+        cuts = sorted(set(cuts_at(times, [(n + 1) / (self.folds + 1) for n in range(self.folds)])))
         for number, (cut, end) in enumerate(zip(cuts, [*cuts[1:], np.inf], strict=True), 1):
             yield _cut_at(f"fold{number}", times, cut, (times > cut) & (times <= end))
 
@@ -99,6 +118,27 @@ def times_of(rows: Rows, needed_by: str) -> np.ndarray:
             "order of time, or choose another split"
         )
     return times
+
+
+def cut_among(times: np.ndarray, given: float, split: str) -> float:
+    """A study's cut in the unit of `times`, of which some must lie on each side."""
+    cut = _as_time(given, times)
+    if not times.min() <= cut < times.max():
+        side = "training" if cut < times.min() else "test"
+        first, last = (_moment(end) for end in in_seconds(np.array([times.min(), times.max()])))
+        raise InputError(
+            f"{split} has no {side} rows, as the ratings run from {first} to {last}; give a `cut` "
+            "between them"
+        )
+    return cut
+
+
+def describe_cut(cut: float) -> str:
+    return _moment(in_seconds(_read_as_time(cut))[0])
+
+
+def cut_in_seconds(cut: float, times: np.ndarray) -> float:
+    return in_seconds(np.array([cut], times.dtype)).item()
 
 
 def _moment(seconds: float) -> str:
@@ -119,11 +159,11 @@ def _as_time(cut: float, times: np.ndarray) -> float:
 
 
 def _cut_at(name: str, times: np.ndarray, cut: float, is_test: np.ndarray) -> Split:
-    seconds = in_seconds(np.array([cut], times.dtype)).item()
+    seconds = cut_in_seconds(cut, times)
     return Split(name, positions_of(times <= cut), positions_of(is_test), cut=seconds)
 
 
-def _cuts(times: np.ndarray, shares: list[float]) -> list[float]:
+def cuts_at(times: np.ndarray, shares: list[float]) -> list[float]:
     """For each share, the time up to which most nearly that share of the rows, not all, lie."""
     ascending = np.sort(times)
     if not len(times) or ascending[0] == ascending[-1]:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from recbench import registry
 from recbench.data.file_spec import as_frame
-from recbench.data.spec import _SIDE_KEYS as SIDE_KEYS
+from recbench.data.spec import SIDE_KEYS
 
 AFFECTS_RESULTS = False
 

@@ -11,19 +11,17 @@ from typing import Any
 
 from scipy import sparse
 
-from recbench import registry
 from recbench.common.errors import InputError, unknown_name
-from recbench.data.catalog.published import PUBLISHED
 from recbench.data.dataset import Dataset
-from recbench.data.load import load_dataset
 from recbench.data.readers.parquet import is_parquet_folder
 from recbench.data.readers.toml_file import read_toml
-from recbench.data.splits.kinds import Given, SplitKind
+from recbench.data.splits.kinds import SplitKind
 from recbench.study.file.joint import expand
 from recbench.study.file.plugins import load_plugins
 from recbench.study.file.portable import is_copy_in_output, with_moved_files
 from recbench.study.file.shipped_studies import SHIPPED, shipped_studies
 from recbench.study.file.spec import StudySpec
+from recbench.study.file.study_data import load_data, split_kind_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +36,7 @@ class Study:
 
     @cached_property
     def split_kind(self) -> SplitKind:
-        table = dict(self.spec.split)
-        data = self.spec.data
-        published = data.name in PUBLISHED and data.ratings is None
-        given = isinstance(table.get("folds"), list) or (
-            published and table.keys() <= Given.model_fields.keys()
-        )
-        kind = table.pop("kind", "given" if given else "random")
-        return registry.splits.get(str(kind)).parse(table, f"{self.argument}: [split]")
+        return split_kind_of(self.spec, self.argument)
 
     def load(
         self,
@@ -55,15 +46,12 @@ class Study:
         progress: Callable[[str], None] = lambda text: None,
     ) -> Dataset:
         data_dir = data_dir or os.environ.get("RECBENCH_DATA")
-        folds = getattr(self.split_kind, "folds", None)
         try:
-            return load_dataset(
-                self.spec.data,
+            return load_data(
+                self.spec,
+                self.split_kind,
                 base=self.base,
                 data_dir=Path(data_dir) if data_dir else None,
-                folds=folds if isinstance(folds, list) else (),
-                overlap=getattr(self.split_kind, "overlap", "error"),
-                events=self.split_kind.by_time,
                 memory=memory,
                 workers=workers,
                 progress=progress,

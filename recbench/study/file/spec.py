@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import isclose
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictFloat, field_validator, model_validator
 
@@ -24,8 +24,12 @@ class Stop(Parameters):
     """Converged means that the objective changed by less than this share in each step..."""
     window: int | None = Field(None, ge=1, le=10_000)
     """...for this many steps in a row. By default, as many as the solver asks for."""
-    metric: str | None = None
-    """Stop early, at the step where this score is best on validation rows."""
+    metric: str | Literal[False] | None = None
+    """Stop early, at the step where this score is best on validation rows.
+
+    Give a score column such as `"ndcg@10"`, or `"auto"` for the score that tuning uses. `false`
+    turns off a model's default.
+    """
     every: int = Field(1, ge=1)
     """Steps between two looks at that score."""
     patience: int = Field(5, ge=1)
@@ -35,7 +39,7 @@ class Stop(Parameters):
     def limits(self) -> set[str]:
         """The keys that are set and that hold for a model with no solver too."""
         given = self.model_fields_set & {"max_steps", "seconds", "metric"}
-        return {key for key in given if getattr(self, key) is not None}
+        return {key for key in given if getattr(self, key)}
 
 
 class Tuning(Parameters):

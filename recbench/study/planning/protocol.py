@@ -95,7 +95,7 @@ def describe_protocol(study: Study, dataset: Dataset) -> str:
     """For captions. Empty if nothing is ranked and every user can be tested."""
     spec, clauses = study.spec.evaluate, []
     cold = " with no training row" * (spec.items == "cold")
-    if spec.folds_in:
+    if spec.new_users:
         clauses.append("test users are folded in from their histories")
     if spec.n_negatives:
         clauses.append(

@@ -86,14 +86,17 @@ class RunPlan:
 
     def tuning_criterion(self, evaluate: EvaluateSpec, implicit: bool) -> Criterion:
         rates, where = predicts_ratings(self.model, implicit), f"run {self.label!r}: tuning.metric"
-        column = self.tuning.metric or self.trial_solver.stop.metric
+        stop = self.trial_solver.stop.metric
+        column = self.tuning.metric or (stop if stop and stop != "auto" else None)
         return Criterion.of(column, evaluate, rates, where)
 
     def stopping_criterion(
         self, solver: SolverPlan, evaluate: EvaluateSpec, implicit: bool
     ) -> Criterion | None:
-        if solver.stop.metric is None:
+        if not solver.stop.metric:
             return None
+        if solver.stop.metric == "auto":
+            return self.tuning_criterion(evaluate, implicit)
         rates, where = predicts_ratings(self.model, implicit), f"run {self.label!r}: stop.metric"
         return Criterion.of(solver.stop.metric, evaluate, rates, where)
 

@@ -15,6 +15,7 @@ from recbench.common.hashing import digest
 from recbench.common.limits import MAX_FITS
 from recbench.common.source_code import code_digest
 from recbench.data.dataset import Dataset, Split
+from recbench.data.sequences import places_of
 from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.spec import EvaluateSpec
@@ -129,6 +130,9 @@ def plan_study(
             listener.say('The values look like counts; try transform = "log" under [data]')
     n_splits = study.split_kind.count(dataset)
     runs = plan_runs(study.spec, study.base, n_splits)
+    for run in runs:
+        if run.model.reads_order:
+            places_of(dataset.ordered or dataset.rows, f"run {run.label!r}: {run.model_name}")
     check_labels(() if is_part else only, runs)
     check_fit_count(count_fits(runs, n_splits))
     listener.working("splitting the data")
@@ -142,7 +146,7 @@ def plan_study(
     for line in skipped:
         listener.say(line)
     if all(reasons.values()):
-        if any(run.missing_library() is None for run in runs) and study.spec.evaluate.folds_in:
+        if any(run.missing_library() is None for run in runs) and study.spec.evaluate.new_users:
             raise InputError(
                 "none of the study's models can score a new user from a history, as this split "
                 "needs; add a top-N model such as ease, or choose another kind of split"
@@ -239,6 +243,6 @@ def _reason_to_skip(run: RunPlan, evaluate: EvaluateSpec) -> str | None:
     """An ablation cannot do without the parent whose choice it takes."""
     if library := run.missing_library():
         return f'{library} is not installed (peers: pip install ".[peers]")'
-    if evaluate.folds_in and not run.model.can_fold_in():
+    if evaluate.new_users and not run.model.can_fold_in():
         return f"{run.model_name} cannot score a new user from a history"
     return _reason_to_skip(run.parent, evaluate) if run.parent and run.inherited else None

@@ -1,17 +1,18 @@
 """A run on a split, as plain data that any process can turn into trials and fits."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from recbench.blocks.memory import MemoryPlan
 from recbench.common.hashing import digest
 from recbench.data.dataset import Dataset, Rows, Split
 from recbench.data.splits.kinds import SplitKind
-from recbench.data.training import Training, training_of
+from recbench.data.training import Training, training_of, with_sides_of
+from recbench.evaluation.protocol import Protocol
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.run_plan import RunPlan
-from recbench.study.training.validation import Validation
+from recbench.study.training.validation import Fold, Validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,15 @@ class Task:
     def validation(self) -> Validation:
         part = self.split.validation
         given = None if part is None else self.dataset.take(part)
+        own = None if self.split.tuning is None else partial(self._fold_of, self.split.tuning)
         return Validation(
-            self.train, given, self.split_kind, self.evaluate, self.study_seed, self.seed
+            self.train, given, self.split_kind, self.evaluate, self.study_seed, self.seed, own
         )
+
+    def _fold_of(self, tuning: Split) -> Fold:
+        source = with_sides_of(self.dataset, self.train)
+        train = self.train if self.split.validation is not None else training_of(source, tuning)
+        protocol = Protocol.of_split(
+            source, tuning, train, self.evaluate, self.study_seed, "validation"
+        )
+        return Fold(train, source.take(tuning.test), self.seed, protocol)

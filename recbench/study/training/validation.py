@@ -1,6 +1,6 @@
 """Judges fits on rows held out of training, for tuning and early stopping. No test row is here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -45,11 +45,14 @@ class Validation:
     evaluate: EvaluateSpec
     study_seed: int
     seed: int
+    own: Callable[[], Fold] | None = None  # makes the split's own `tuning`
 
     def folds(self, how: Tuning) -> tuple[list[Fold], str]:
         """The folds, and a few words on what they are."""
         train, spec, seed = self.train, self.evaluate, self.study_seed
         among = f", ranked among {spec.n_negatives:,} sampled negatives" * bool(spec.n_negatives)
+        if self.own is not None:
+            return [self.own()], self.kind.describe_tuning() + among
         if self.given is not None:
             protocol = Protocol().with_candidates(train, self.given, spec, seed, "validation")
             is_file = isinstance(self.kind, Given)
