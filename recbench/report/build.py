@@ -7,13 +7,13 @@ from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.figures.block_map import block_map_pictures
 from recbench.report.figures.files import picture_files
 from recbench.report.figures.groups import group_pictures
+from recbench.report.figures.heat_maps import heat_map_pictures
 from recbench.report.figures.item_errors import item_error_pictures
 from recbench.report.figures.looks import Look, looks_of
+from recbench.report.figures.parameters import sensitivity_pictures, tuning_pictures
 from recbench.report.figures.progress import learning_pictures, solver_pictures
-from recbench.report.figures.sensitivity import sensitivity_pictures
 from recbench.report.figures.style import Picture
 from recbench.report.figures.trade_offs import cost_pictures, trade_off_pictures
-from recbench.report.figures.tuning import tuning_pictures
 from recbench.report.formats import table_files
 from recbench.report.latex import label_prefix
 from recbench.report.page import render_page
@@ -94,6 +94,7 @@ def study_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator[
         *(item_error_pictures, tuning_pictures, sensitivity_pictures),
     ):
         yield from make(data, looks)
+    yield from heat_map_pictures(data)
     yield from block_map_pictures(data)
 
 

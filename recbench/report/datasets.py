@@ -53,6 +53,9 @@ class DatasetResults:
         is_crowded = len({row.label for row in self.rows}) > _MOST_DRAWN
         return [row for row in self.rows if not (is_crowded and row.fits[0].ablation_of)]
 
+    def draws(self, label: str) -> bool:
+        return any(row.label == label for row in self.drawn)
+
     @property
     def latex_labels(self) -> dict[str, str]:
         return {label: run["latex"] for label, run in self.runs.items() if run.get("latex")}
@@ -95,10 +98,12 @@ class DatasetResults:
 
     @cached_property
     def paper_metrics(self) -> list[str]:
-        """Those that `[report]` asks for; by default RMSE, and recall and NDCG at one cut-off."""
+        """Those that `[report]` asks for, or else the published ones, or RMSE, recall and NDCG."""
         scored = self.scored_metrics()
         if asked_for := self.options.metrics:
             return [m for m in asked_for if m in scored or m in self.published_metrics] or asked_for
+        if quoted := [m for m in self.published_metrics if m in scored]:
+            return quoted
         usual = [m for m in self.usual_metrics() if not parse_name(m).subset]
         wanted = dict.fromkeys(name for m in usual for name in (m.replace("ndcg", "recall"), m))
         # A data set on which every fit failed keeps a column, to say so.

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 
 from recbench.common.errors import InputError
+from recbench.common.text import csv_bytes
 from recbench.data.dataset import Dataset, Side
 from recbench.report.figures.data import (
     density_picture,
@@ -15,7 +17,7 @@ from recbench.report.figures.data import (
     values_picture,
 )
 from recbench.report.figures.files import Saved, picture_files
-from recbench.report.formats import table_files, to_csv
+from recbench.report.formats import table_files
 from recbench.report.latex import label_prefix
 from recbench.report.prose.words import count_of
 from recbench.report.table import Cell, Column, Table, number_column, significant, text_column
@@ -50,7 +52,7 @@ class Description:
         prefix = label_prefix(self.dataset.name, self.dataset.digest)
         for table in self.tables:
             yield from table_files(table, FOLDER, prefix)
-        yield f"{FOLDER}/histograms.csv", to_csv(_histogram_table(self.histograms))
+        yield f"{FOLDER}/histograms.csv", _histogram_csv(self.histograms)
         pictures = [values_picture(self.histograms), density_picture(self.dataset)]
         if self.user is not None and self.tags:
             series: dict[str, list] = {
@@ -173,17 +175,10 @@ def _tags_table(user: str, tags: list[TagShare], about: str) -> Table:
     return Table("user-tags", f"Top tags of user {user}", caption, columns)
 
 
-def _histogram_table(histograms: dict[str, tuple[np.ndarray, np.ndarray]]) -> Table:
-    bins = [
-        (title, float(low), float(high), int(count))
+def _histogram_csv(histograms: dict[str, tuple[np.ndarray, np.ndarray]]) -> bytes:
+    bins = (
+        {"quantity": title, "low": float(low), "high": float(high), "ratings": count}
         for title, (counts, edges) in histograms.items()
         for count, low, high in zip(counts, edges, edges[1:], strict=False)
-    ]
-    titles, lows, highs, counts = zip(*bins, strict=True)
-    columns = [
-        text_column("quantity", "Quantity", titles),
-        number_column("low", "From", lows),
-        number_column("high", "To", highs),
-        number_column("ratings", "Ratings", counts),
-    ]
-    return Table("histograms", "Histograms", "", columns)
+    )
+    return csv_bytes(pd.DataFrame(bins))

@@ -100,7 +100,8 @@ class Table:
     def parts(self, line: float, width: Callable[[Column], float]) -> list["Table"]:
         """Each section in the fewest parts that fit the line, about equally wide."""
         names = [column for column in self.shown if column.repeated]
-        room, parts = max(line - sum(map(width, names)), line / 2), []
+        room = max(line - sum(map(width, names)), line / 2)
+        parts: list[list[Column]] = []
         for _, section in groupby(self.shown[len(names) :], lambda column: column.section):
             bundles: list[list[Column]] = []
             for column in section:
@@ -109,7 +110,8 @@ class Table:
                 else:
                     bundles.append([column])
             ways = [_packed(bundles, room * share / 20, width) for share in range(1, 21)]
-            parts += min(ways, key=len)
+            fewest = min(ways, key=len)
+            parts += fewest
         return self._split_into(parts) if names and len(parts) > 1 else [self]
 
     def _split_into(self, column_sets: Sequence[Sequence[Column]]) -> list["Table"]:

@@ -20,7 +20,6 @@ from recbench.report.prose.notes import study_notes
 from recbench.report.prose.words import join, sentence
 from recbench.report.table import Cell, Column, Table, text_column
 from recbench.report.tables.paper import main_table
-from recbench.report.tables.published import Published, published_column
 from recbench.report.tables.race import mean_cell, steps_cell
 from recbench.report.tables.scores import score_cells
 from recbench.saved.joint import JointResults
@@ -28,13 +27,14 @@ from recbench.saved.results import Results
 
 
 def print_results(results: Results | JointResults, console: Console) -> None:
-    """Each data set's summary, and then the main table of a study that has one."""
+    """Each data set's summary, and the main table of a study that has one or quotes figures."""
     datasets = datasets_of(results)
     for data in datasets:
         _print_summary(data, console)
         if data.name:
             console.print()
-    if datasets[0].name or "report" in datasets[0].manifest.study:
+    manifest = datasets[0].manifest
+    if datasets[0].name or "report" in manifest.study or manifest.published:
         table = main_table(datasets)
         for piece in _within(table, console.width) if table else ():
             console.print()
@@ -60,7 +60,7 @@ def _print_summary(data: DatasetResults, console: Console) -> None:
     """A row per label and solver, the blocks stored, and the notes."""
     if data.rows:
         print_table(_summary(data), console)
-    for table in (*_warm_and_cold(data), *_published(data)):
+    for table in _warm_and_cold(data):
         console.print()
         print_table(table, console)
     for line in [*_blocks_lines(data.results), *study_notes(data.results)]:
@@ -129,11 +129,8 @@ def _summary(data: DatasetResults) -> Table:
     if not metrics:
         errors = [mean_cell(row, lambda fit: fit.train_mse) for row in rows]
         columns.append(Column("train_mse", "Training MSE", errors))
-    is_reused = any(c.key == "prepare" for c in columns) and any(
-        fit.prepare_reused for fit in results.fits
-    )
     marks = [
-        "Prep counts reused work at its first cost." * is_reused,
+        "Prep counts reused work at its first cost." * any(f.prepare_reused for f in results.fits),
         "Cold: RMSE on items with no training rating." * ("rmse_cold_item" in metrics),
     ]
     table = Table("summary", manifest.name, f"Data: {data.title}.", columns, marks=marks)
@@ -144,26 +141,8 @@ def _warm_and_cold(data: DatasetResults) -> Iterator[Table]:
     if metrics := [m for m in data.usual_metrics() if _is_of_some_users(m)]:
         rows = [row for row in data.rows if any(map(row.scores, metrics))]
         columns = [Column(m, metric_title(m), score_cells(data, rows, m)) for m in metrics]
-        yield Table(
-            "users", "Warm and cold users", "", [*name_columns(rows, ranked=True), *columns]
-        )
-
-
-def _published(data: DatasetResults) -> Iterator[Table]:
-    """Ours beside the published figures, two metrics to a table."""
-    manifest = data.manifest
-    quoted = [m for m in data.published_metrics if is_ranking(m) or not manifest.data.implicit]
-    for metrics in (quoted[start : start + 2] for start in range(0, len(quoted), 2)):
-        published = Published(manifest, metrics)
-        shown = published.rows_for(data.rows, metrics)
-        columns = name_columns(shown, ranked=any(map(is_ranking, metrics)))
-        for metric in metrics:
-            cells = score_cells(data, shown, metric, published.decimals(metric))
-            means = [replace(cell, spread="") for cell in cells]
-            ours = Column(metric, metric_title(metric), means, subtitle="ours")
-            columns += [ours, published_column(ours, published.cells(shown, metric))]
-        columns += published.source_columns(shown)
-        yield Table("published", "Published figures", "", columns, marks=[published.note()])
+        names = name_columns(rows, ranked=True)
+        yield Table("users", "Warm and cold users", "", [*names, *columns])
 
 
 def _is_of_some_users(metric: str) -> bool:

@@ -231,7 +231,7 @@ def test_the_terminal_shows_cold_users_given_lists_and_published_figures(study):
     text = " ".join(printed(study.save(published=published)).split())
     for part in ("NDCG@10, warm", "40 of 43 test users", "tool§", "look sampled"):
         assert part in text
-    assert "theirs – 0.1765 A" in text
+    assert "theirs 0.1765A" in text
     assert "(A: [b]Doe[/b])" in text
 
 

@@ -11,8 +11,9 @@ import pytest
 import recbench
 from recbench import InputError
 from recbench.report.datasets import DatasetResults
+from recbench.report.figures.heat_maps import heat_map_pictures
 from recbench.report.figures.looks import looks_of
-from recbench.report.figures.sensitivity import sensitivity_pictures
+from recbench.report.figures.parameters import sensitivity_pictures
 from recbench.report.prose.protocol import Protocol
 from recbench.report.sweeps import sweeps
 from recbench.report.tables.sensitivity import sensitivity_tables
@@ -268,10 +269,8 @@ def test_an_untuned_run_varies_around_its_values_and_a_failed_point_is_shown(run
     assert lines.rows[-1][3].text == "failed" and lines.rows[5][4].text.startswith("−")
     assert [cell.text for cell in pair.shown[-1].cells] == ["failed"] * 5
     data = DatasetResults(results)
-    assert [picture.name for picture in sensitivity_pictures(data, looks_of([data]))] == [
-        "sensitivity",
-        "sensitivity-pairs",
-    ]
+    pictures = [*sensitivity_pictures(data, looks_of([data])), *heat_map_pictures(data)]
+    assert [picture.name for picture in pictures] == ["sensitivity", "sensitivity-pairs"]
 
 
 @pytest.mark.parametrize(

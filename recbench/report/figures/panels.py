@@ -56,10 +56,10 @@ def _draw(rows: Sequence[Sequence[Panel]], legend_columns: int, figure: "Figure"
     for row, places in zip(rows, grid, strict=True):
         for panel, axes in zip(row, places, strict=True):
             _draw_panel(panel, axes, most_ticks=7 // len(row) + 1)
-            samples |= {series.name: series.look for series in panel.series}
+            samples |= {s.name: s.look | {"markevery": None} for s in panel.series}
     # Passing the names keeps those that begin with an underscore.
-    figure.legend(
-        [Line2D([], [], **look | {"markevery": None}) for look in samples.values()],
+    figure.legend(  # type: ignore[call-overload]
+        [Line2D([], [], **look) for look in samples.values()],
         [shorten(name, 46) for name in samples],
         loc="outside lower center", ncols=legend_columns, columnspacing=1, handletextpad=0.4,
         labelspacing=0.25, borderpad=0, handlelength=2.2,

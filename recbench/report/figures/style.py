@@ -91,8 +91,8 @@ def round_numbers(low: float, high: float, most: int, log: bool) -> list[float]:
             if len(ticks) <= most:
                 break
     if len(ticks) < 2 and low < high:
-        even = MaxNLocator(most + 1, steps=[1, 2, 5, 10]).tick_values(low, high).round(12)
-        ticks = [float(tick) for tick in even if low <= tick <= high]
+        even = MaxNLocator(most + 1, steps=[1, 2, 5, 10]).tick_values(low, high)
+        ticks = [t for tick in even if low <= (t := round(float(tick), 12)) <= high]
     return ticks[:: -(-len(ticks) // most)] if ticks else [low]
 
 

@@ -74,8 +74,9 @@ def _points(
 ) -> Panel:
     series = []
     for row, x, y in points:
-        look = looks[row.label] | {"linestyle": "none"}
-        series.append(Series(row.name, look | {"markersize": 1.3 * look["markersize"]}, [x], [y]))
+        look = looks[row.label]
+        larger = {"linestyle": "none", "markersize": 1.3 * look["markersize"]}
+        series.append(Series(row.name, look | larger, [x], [y]))
     return Panel(title, x_label, y_label, series, log * bool(series), finish=_leave_margins)
 
 

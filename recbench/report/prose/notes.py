@@ -1,6 +1,7 @@
 """What a reader must know besides the numbers."""
 
-from recbench.report.machines import machine_of, machine_text
+from recbench.report.machines import machine_of, timed_on
+from recbench.report.prose.words import sentence
 from recbench.saved.results import Results
 
 
@@ -22,8 +23,6 @@ def study_notes(results: Results) -> list[str]:
         where += splits if len(splits) < len(results.manifest.splits) else []
         notes.append(f"{label} ({', '.join(where)}): {note}" if where else f"{label}: {note}")
     notes += results.manifest.skipped
-    machines = dict.fromkeys(map(machine_of, results.fits))
-    if len(machines) > 1:
-        listed = "; ".join(map(machine_text, machines))
-        notes.append(f"Fits ran on different machines, so their times do not compare: {listed}.")
+    if len(machines := list(dict.fromkeys(map(machine_of, results.fits)))) > 1:
+        notes.append(sentence("fits ran on different machines", timed_on(machines)))
     return notes

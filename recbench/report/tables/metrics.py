@@ -107,9 +107,9 @@ def _explained(
 ) -> Table:
     reference = data.reference(data.rows, ranking=any(map(is_ranking, metrics)))
     if (
-        metrics
-        and reference
-        and not any(reference.scores(m) and reference.competes(m) for m in metrics)
+        reference
+        and metrics
+        and not any(map(reference.competes, filter(reference.scores, metrics)))
     ):
         why = f"nothing is tested, since the reference, {reference.name}, has no comparable scores"
         table = replace(table, cautions=[why])

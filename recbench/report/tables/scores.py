@@ -41,11 +41,9 @@ def pivot(scores: Iterable[Score], lines: Sequence[Hashable]) -> dict[Hashable, 
     return {key: [cells.get(line, absent) for line in lines] for key, cells in columns.items()}
 
 
-def score_cells(
-    data: DatasetResults, rows: Sequence[ModelRow], metric: str, least_decimals: int = 0
-) -> list[Cell]:
+def score_cells(data: DatasetResults, rows: Sequence[ModelRow], metric: str) -> list[Cell]:
     """One column with no tests, in which all rows compete."""
-    scores = [Score(data, row, metric, row, "", least_decimals=least_decimals) for row in rows]
+    scores = [Score(data, row, metric, row, "") for row in rows]
     return pivot(scores, rows).get("", [])
 
 

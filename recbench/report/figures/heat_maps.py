@@ -1,21 +1,14 @@
-"""Validation scores around the chosen parameters: lines for one, and heat maps for two."""
+"""Validation scores over two parameters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recbench.report.datasets import DatasetResults
-from recbench.report.figures.looks import ACCENT, Look
+from recbench.report.figures.looks import ACCENT
 from recbench.report.figures.style import Picture, pages, picture, shorten
-from recbench.report.figures.tuning import (
-    PANELS_PER_FIGURE,
-    panels_height,
-    parameter_panels,
-    place_values,
-    ring,
-)
 from recbench.report.metric_names import metric_title
 from recbench.report.prose.words import join, sentence, spaced
 from recbench.report.sweeps import Sweep, sweeps
@@ -31,18 +24,8 @@ _LETTERS_PER_ROW = 50  # that the numbers in a heat map's row may take together
 _MOST_TICKS = 8
 
 
-def sensitivity_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator[Picture]:
-    drawn = {row.label for row in data.drawn}
-    lines, pairs = ([sweep for sweep in own if sweep.label in drawn] for own in sweeps(data))
-    for name, group in pages("sensitivity", lines, PANELS_PER_FIGURE):
-        bands = "bands span a standard deviation" * any(len(line.scores) > 1 for line in group)
-        caption = join(
-            f"Validation score on {data.title} as one parameter varies and the others keep their"
-            " chosen values, with a ring at the chosen one.",
-            sentence(whose_rows(data.manifest, group), bands),
-        )
-        draw = partial(_draw_lines, group, [looks[line.label] for line in group])
-        yield picture(name, caption, panels_height(len(group)), draw)
+def heat_map_pictures(data: DatasetResults) -> Iterator[Picture]:
+    pairs = [pair for pair in sweeps(data)[1] if data.draws(pair.label)]
     for name, group in pages("sensitivity-pairs", pairs, _MAPS_PER_FIGURE):
         caption = join(
             f"Validation score on {data.title} over two parameters, darker where it is better, with"
@@ -51,25 +34,6 @@ def sensitivity_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Ite
         )
         heights = [0.75 + 0.24 * min(len(pair.axes[0]), _MOST_TICKS) for pair in group]
         yield picture(name, caption, sum(heights), partial(_draw_maps, group, heights))
-
-
-def _draw_lines(lines: Sequence[Sweep], looks: Sequence[Look], figure: "Figure") -> None:
-    titles = [(line.label, line.names[0], line.metric) for line in lines]
-    for line, look, axes in zip(lines, looks, parameter_panels(figure, titles), strict=True):
-        levels, mean = line.axes[0], line.mean
-        place = place_values(axes, levels)
-        x = [place[level] for level in levels]
-        # A word has no place on a scale, so no line leads to it.
-        joined = sum(not isinstance(level, str) for level in levels)
-        axes.plot(x[:joined], mean[:joined], **look)
-        axes.plot(x[joined:], mean[joined:], ls="none", **look)
-        if len(line.scores) > 1:
-            spread = line.scores.std(axis=0, ddof=1)
-            low, high = mean - spread, mean + spread
-            band = {"color": look["color"], "alpha": 0.15}
-            axes.fill_between(x[:joined], low[:joined], high[:joined], lw=0, **band)
-            axes.vlines(x[joined:], low[joined:], high[joined:], lw=5, **band)
-        ring(axes, x[line.centre[0]], mean[line.centre])
 
 
 def _draw_maps(pairs: Sequence[Sweep], heights: list[float], figure: "Figure") -> None:
