@@ -12,6 +12,7 @@ _HOMES = {
     "api": ("describe", "export_splits", "load_results", "matrices", "run", "write_report"),
     "data.sequences": ("Sequences",),
     "data.training": ("Training",),
+    "audit.check": ("check",),
     "common.errors": ("InputError", "RunError"),
     "evaluation.metrics": ("ErrorMetric", "RankingMetric"),
     "models.factor.model": ("FactorModel", "Prepared"),
@@ -22,6 +23,7 @@ _HOMES = {
     "predictors.network_batch": ("Batch",),
     "predictors.predictor": ("Predictor",),
     "solvers.solver": ("Progress", "Solver"),
+    "study.refit": ("refit",),
     "study.reopen": ("load_model",),
     "study.single_fit": ("fit",),
 }
@@ -29,6 +31,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from recbench import registry
     from recbench.api import describe, export_splits, load_results, matrices, run, write_report
+    from recbench.audit.check import check
     from recbench.common.errors import InputError, RunError
     from recbench.data.sequences import Sequences
     from recbench.data.training import Training
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from recbench.predictors.network_batch import Batch
     from recbench.predictors.predictor import Predictor
     from recbench.solvers.solver import Progress, Solver
+    from recbench.study.refit import refit
     from recbench.study.reopen import load_model
     from recbench.study.single_fit import fit
 
@@ -63,12 +67,14 @@ __all__ = [
     "Solver",
     "TorchModel",
     "Training",
+    "check",
     "describe",
     "export_splits",
     "fit",
     "load_model",
     "load_results",
     "matrices",
+    "refit",
     "registry",
     "run",
     "write_report",
