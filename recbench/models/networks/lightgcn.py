@@ -81,7 +81,7 @@ class LightGCN(TorchModel):
         term = losses.bpr
         if self.loss == "softmax":
             term = losses.softmax(self.temperature, self.negative_weight)
-        total = losses.SampledLoss.apply(network(), batch, self.negatives, term)
+        total = losses.sampled_loss(network(), batch, self.negatives, term)
         penalty = self._reg(len(network.embeddings)) * network.penalty(batch)
         return (total + penalty) / len(batch.items)
 

@@ -7,14 +7,12 @@ the processor's cache, so a batch of any size holds only one group's scores.
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
 from recbench.common.bands import slices
-from recbench.models.networks.lightgcn_network import weighted_sums
+from recbench.models.networks.own_products import OwnProducts
 from recbench.predictors.network_batch import Batch
 
 GROUP = 256  # users who share their negatives
@@ -52,24 +50,35 @@ def softmax(temperature: float, negative_weight: float) -> Term:
     return term
 
 
-class SampledLoss(torch.autograd.Function):
-    """The sum of a `Term` over a batch's rows, from the vectors of all users and then all items."""
+def sampled_loss(vectors: Tensor, batch: Batch, negatives: int, term: Term) -> Tensor:
+    """The sum of `term` over a batch's rows, from the vectors of all users and then all items."""
+    users, items = vectors.split([len(vectors) - batch.n_items, batch.n_items])
+    users = users.index_select(0, batch.users)
+    positive = OwnProducts.apply(users, items, batch)
+    return _ByGroups.apply(positive, users, items, batch, min(negatives, batch.n_items), term)
 
+
+class _ByGroups(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, vectors: Tensor, batch: Batch, negatives: int, term: Term) -> Tensor:
-        vectors, n_items, device = vectors.detach(), batch.n_items, vectors.device
-        users, items = vectors.index_select(0, batch.users), vectors[-n_items:]
-        positive = _row_products(batch, users, items)
-        by_positive, by_user = torch.empty_like(positive), torch.empty_like(users)
-        context.gradient = gradient = torch.zeros_like(vectors)
-        by_item, loss = gradient[-n_items:], vectors.new_zeros(())
-
+    def forward(
+        ctx: Any,
+        positive: Tensor,
+        users: Tensor,
+        items: Tensor,
+        batch: Batch,
+        width: int,
+        term: Term,
+    ) -> Tensor:
+        ctx.gradients = by_positive, by_user, by_item = [
+            torch.zeros_like(one) for one in (positive, users, items)
+        ]
         # Groups take turns along one shuffle, so that all items are drawn equally often.
-        groups, width = list(slices(len(batch), GROUP)), min(negatives, n_items)
-        shuffle = torch.randperm(n_items, device=device)
-        draws = shuffle[torch.arange(len(groups) * width, device=device) % n_items].split(width)
+        groups, n_items = list(slices(len(batch), GROUP)), batch.n_items
+        shuffle = torch.randperm(n_items, device=batch.device)
+        draws = shuffle[torch.arange(len(groups) * width, device=batch.device) % n_items]
         own_column = (shuffle.argsort()[batch.items] - batch.rows // GROUP * width) % n_items
-        for group, drawn in zip(groups, draws, strict=True):
+        loss = positive.new_zeros(())
+        for group, drawn in zip(groups, draws.split(width), strict=True):
             rows = slice(*batch.sequences.starts[[group.start, group.stop]])
             others = items.index_select(0, drawn)
             negative = users[group] @ others.T
@@ -79,30 +88,8 @@ class SampledLoss(torch.autograd.Function):
             loss += part
             by_user[group] = slope @ others
             by_item.index_add_(0, drawn, slope.T @ users[group])
-
-        by_user += weighted_sums(batch.items, batch.starts, by_positive, items)
-        gradient.index_copy_(0, batch.users, by_user)
-        order, starts = _by_item(batch)
-        by_item += weighted_sums(batch.rows[order], starts, by_positive[order], users)
         return loss
 
     @staticmethod
-    def backward(context: Any, scale: Tensor) -> tuple[Tensor, None, None, None]:
-        return context.gradient.mul_(scale), None, None, None
-
-
-def _row_products(batch: Batch, users: Tensor, items: Tensor) -> Tensor:
-    """user·item for each training row, as a gradient, which copies no vector for any row."""
-    with torch.enable_grad():
-        ones = users.new_ones(len(batch.items), requires_grad=True)
-        sums = weighted_sums(batch.items, batch.starts, ones, items)
-    return torch.autograd.grad(sums, ones, users)[0]
-
-
-def _by_item(batch: Batch) -> tuple[Tensor, Tensor]:
-    """The training rows in the order of their items, and where each item's rows begin."""
-    rows = batch.sequences
-    numbers = np.arange(len(rows.items)), rows.items, rows.starts
-    columns = sparse.csr_array(numbers, shape=(len(rows), rows.n_items)).tocsc()
-    order, starts = columns.data, columns.indptr[:-1].astype(np.int64)
-    return torch.from_numpy(order).to(batch.device), torch.from_numpy(starts).to(batch.device)
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient.mul_(scale) for gradient in ctx.gradients), None, None, None

@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbench.models.networks.own_products import weighted_sums
 from recbench.predictors.network_batch import Batch
 
 
@@ -45,25 +46,18 @@ class GraphNetwork(nn.Module):
     def _mean_of_layers(self, vectors: Tensor) -> Tensor:
         total = vectors
         for _ in range(self.layers):  # Horner's rule
-            total = weighted_sums(self.indices, self.indptr[:-1], self.data, total).add_(vectors)
+            total = weighted_sums(total, self.indices, self.indptr[:-1], self.data).add_(vectors)
         return total / (self.layers + 1)
-
-
-def weighted_sums(columns: Tensor, starts: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:
-    """A matrix in CSR form times `vectors`. Unlike sparse tensors, this runs on every device."""
-    return functional.embedding_bag(
-        columns, vectors, starts, mode="sum", per_sample_weights=weights
-    )
 
 
 class _Symmetric(torch.autograd.Function):
     """A symmetric linear map is its own backward pass, so no layer has to be kept for it."""
 
     @staticmethod
-    def forward(context: Any, vectors: Tensor, linear_map: Callable[[Tensor], Tensor]) -> Tensor:
-        context.linear_map = linear_map
+    def forward(ctx: Any, vectors: Tensor, linear_map: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.linear_map = linear_map
         return linear_map(vectors.detach())
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.linear_map(gradient.contiguous()), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.linear_map(gradient.contiguous()), None
