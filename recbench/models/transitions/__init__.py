@@ -1,0 +1,1 @@
+"""Next-item models that count which items follow which."""
