@@ -130,6 +130,10 @@ models = Registry(
         "slim": "recbench.models.item_item.slim:SLIM",
         "lightgcn": "recbench.models.networks.lightgcn:LightGCN",
         "mult-vae": "recbench.models.networks.mult_vae:MultVAE",
+        "markov": "recbench.models.transitions.markov:Markov",
+        "sequential-rules": "recbench.models.transitions.rules:SequentialRules",
+        "pctm": "recbench.models.transitions.pctm:PCTM",
+        "smooth-transitions": "recbench.models.transitions.smooth:SmoothTransitions",
     },
 )
 
