@@ -134,6 +134,8 @@ models = Registry(
         "sequential-rules": "recbench.models.transitions.rules:SequentialRules",
         "pctm": "recbench.models.transitions.pctm:PCTM",
         "smooth-transitions": "recbench.models.transitions.smooth:SmoothTransitions",
+        "sasrec": "recbench.models.networks.sasrec:SASRec",
+        "gru4rec": "recbench.models.networks.gru4rec:GRU4Rec",
     },
 )
 
