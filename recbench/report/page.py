@@ -19,7 +19,7 @@ from recbench.report.tables.paper import main_table
 from recbench.saved.joint import JointManifest
 from recbench.saved.records import Manifest
 
-_WIDEST, _LETTER, _GAP = 1140, 9, 22  # in pixels: the page, a letter, and between columns
+_WIDEST, _DIGIT, _LETTER, _GAP = 1140, 8.8, 7.5, 21  # in pixels
 
 
 def render_page(
@@ -54,9 +54,10 @@ def _parts(table: Table) -> list[tuple[Table, int]]:
     """Each with its width in pixels."""
 
     def width(column: Column) -> float:
-        return _GAP + _LETTER * column.letters(spread_size=0.8)
+        return _GAP + (_DIGIT if column.numeric else _LETTER) * column.letters(spread_size=0.8)
 
-    return [(part, round(sum(map(width, part.shown)))) for part in table.parts(_WIDEST, width)]
+    parts = table.parts(_WIDEST, width)
+    return [(part, round(min(sum(map(width, part.shown)), _WIDEST))) for part in parts]
 
 
 def _saying_each_once(tables: Sequence[Table]) -> Iterator[Table]:

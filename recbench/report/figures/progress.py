@@ -74,17 +74,21 @@ def learning_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterat
             kept = np.flatnonzero(steps <= (fit.steps or 0))[-1:].tolist()
             series = Series(name, looks[fit.label] | {"markevery": kept or None}, steps, values)
             if column == "loss":
-                losses.append(Panel(name, "Training step", "Training loss", [series]))
+                losses.append(_by_step(name, "Training loss", [series]))
             else:
                 scores.setdefault(fit.validation_metric, []).append(series)
-    panels = [
-        Panel("", "Training step", f"Validation {metric_title(metric) or 'score'}", series)
-        for metric, series in scores.items()
-    ]
+    panels = [_by_step("Validation", metric_title(m) or "Score", own) for m, own in scores.items()]
     subject = f"Learning curves on {data.title}, with a marker at the step that was kept."
-    yield from panel_pictures(
-        "learning-curves", join(subject, sentence(_which(data))), panels + losses
-    )
+    caption = join(subject, sentence(_which(data)))
+    yield from panel_pictures("learning-curves", caption, panels + losses)
+
+
+def _by_step(title: str, y_label: str, series: list[Series]) -> Panel:
+    return Panel(title, "Training step", y_label, series, finish=_whole_steps)
+
+
+def _whole_steps(axes: "Axes") -> None:
+    axes.locator_params("x", integer=True, nbins=6)
 
 
 def _traces(data: DatasetResults) -> Iterator[tuple[FitRecord, pd.DataFrame]]:
