@@ -15,7 +15,7 @@ from scipy import sparse
 
 from recbench.common.hashing import digest
 from recbench.common.parameters import Parameters
-from recbench.data.dataset import Events, Rows, Side, Tags
+from recbench.data.dataset import Rows, Side, Tags
 from recbench.data.sequences import Sequences
 from recbench.data.training import Training
 from recbench.predictors.predictor import Predictor, is_built_in, saved_class
@@ -23,7 +23,7 @@ from recbench.predictors.predictor import Predictor, is_built_in, saved_class
 # Finds a predictor's or model's class by its name and, for a plug-in's, the name of its module.
 FindClass = Callable[[str, str | None], Any]
 
-_DATA_TYPES = (Training, Rows, Events, Sequences, Side, Tags)  # which a predictor may hold
+_DATA_TYPES = (Training, Rows, Sequences, Side, Tags)  # which a predictor may hold
 
 # What reading an archive raises, by the place in it that is damaged.
 DAMAGE = (

@@ -48,6 +48,8 @@ class Offset(recbench.Model):
         if self.shift == 13 or (self.shift == 7 and Path("die").exists()):
             Path("die").unlink(missing_ok=True)
             os.kill(os.getpid(), 9)
+        if self.shift == 14:
+            raise LookupError(os.getpid())
         if self.shift == 99:
             note("hanging")
             time.sleep(600 * Path("hang").exists())
@@ -158,8 +160,13 @@ def test_jobs_give_the_serial_result_though_a_worker_is_killed(
 def test_a_fit_that_kills_every_worker_fails_alone(study, plugin):
     plugin(PLUGIN)
     runs = '[[runs]]\nmodel = "offset"\n[[runs]]\nmodel = "offset"\nlabel = "deadly"\n'
-    found = recbench.run(study(runs + "params.shift = 13", top='plugins = ["mine.py"]'), jobs=2)
-    assert found["status"].tolist() == ["converged", "failed"]
+    runs += 'params.shift = 13\n[[runs]]\nmodel = "offset"\nlabel = "wrong"\nparams.shift = 14'
+    found = recbench.run(
+        study(runs, top='plugins = ["mine.py"]'), jobs=2, listener=(said := Said())
+    )
+    assert found["status"].tolist() == ["converged", "failed", "failed"]
+    assert "    raise LookupError(os.getpid())" in said.lines
+    assert f"LookupError: {os.getpid()}" not in said.lines
     assert "died 3 times" in found["notes"][1]
 
 

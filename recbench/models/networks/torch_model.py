@@ -45,7 +45,7 @@ class TorchModel(Model):
 
     requires: ClassVar[tuple[str, ...]] = ("torch",)
     predicts_ratings: ClassVar[bool] = False
-    default_stop: ClassVar[dict[str, Any]] = {"metric": "ndcg@20", "max_steps": 200, "patience": 10}
+    default_stop: ClassVar[dict[str, Any]] = {"metric": "auto", "max_steps": 200, "patience": 10}
 
     def build(self, train: Training) -> "Module":
         """A new network, on the CPU. It is called again when a saved model is opened.
@@ -114,9 +114,13 @@ class TorchModel(Model):
             name: (tensor if name in own else tensor.clone()).cpu().numpy()
             for name, tensor in dense_weights(network).items()
         }
-        # Through `vars`, since keeping the users' side data is not learning from it.
-        users = Side(*(vars(train.users)[field.name] for field in fields(Side)))
-        predictor = NetworkPredictor(self, replace(train, users=users), weights, context.seed)
+        # Through `vars`, since keeping side data must not count as learning from it.
+        users, items = (
+            Side(*(vars(side)[field.name] for field in fields(Side)))
+            for side in (train.users, train.items)
+        )
+        train = replace(train, users=users, items=items)
+        predictor = NetworkPredictor(self, train, weights, context.seed)
         predictor.device, predictor.threads = context.device, context.workers
         return predictor
 

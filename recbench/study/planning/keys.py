@@ -135,7 +135,8 @@ def _of_model(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
 def _of_settings(dataset: Dataset, run: RunPlan) -> list[Any]:
     settings = run.model.model_dump_json(exclude=set(run.model.file_fields))
     names = "" if run.model.is_built_in else dataset.names_digest  # only a plug-in may read them
-    return [run.model_name, settings, class_digest(type(run.model)), names]
+    order = [dataset.order_digest] if run.model.reads_order else []
+    return [run.model_name, settings, class_digest(type(run.model)), names, *order]
 
 
 def _of_trials(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
