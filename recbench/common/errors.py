@@ -34,4 +34,4 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
 def needs_library(module: str) -> str:
     """The end of a sentence about a model whose library is not installed."""
     extra = "torch" if module == "torch" else "peers"
-    return f"needs {module}, which is not installed; recbench's extra `{extra}` has it"
+    return f'needs {module}, which is not installed (the extra `{extra}`: pip install ".[{extra}]")'

@@ -50,6 +50,11 @@ def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
     return _STREAMING_BYTES + ratings + events + _side_bytes(dataset)
 
 
+def torch_bytes(runs: Sequence[RunPlan]) -> int:
+    """Once a run has loaded PyTorch, every later fit has that much less."""
+    return _TORCH_BYTES * any("torch" in run.model.requires for run in runs)
+
+
 def _events(dataset: Dataset) -> int:
     return 0 if dataset.events is None else len(dataset.events.rows)
 
@@ -69,11 +74,9 @@ def _side_bytes(dataset: Dataset) -> int:
 def check_memory(runs: Sequence[RunPlan], train: Training, plan: MemoryPlan) -> int:
     """The estimated peak in bytes."""
     fits = [(run, model, input_of(model, train)) for run in runs for model in run.extremes()]
-    has_torch = any("torch" in run.model.requires for run in runs)  # it stays for later fits
-    runtime = RUNTIME_BYTES + _TORCH_BYTES * has_torch
 
     def peak(plan: MemoryPlan, among: Sequence[_Fit]) -> int:
-        return runtime + plan.held + max(_working_bytes(*fit, plan) for fit in among)
+        return RUNTIME_BYTES + plan.held + max(_working_bytes(*fit, plan) for fit in among)
 
     peaks = [peak(plan, [fit]) for fit in fits]
     if max(peaks) <= plan.budget:
