@@ -19,7 +19,7 @@ from recbench.report.tables.paper import main_table
 from recbench.saved.joint import JointManifest
 from recbench.saved.records import Manifest
 
-_WIDEST, _DIGIT, _LETTER, _GAP = 1140, 8.8, 7.5, 21  # in pixels
+_WIDEST, _DIGIT, _LETTER, _GAP = 1140, 9, 7.8, 24  # in pixels
 
 
 def render_page(
