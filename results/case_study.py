@@ -10,6 +10,8 @@ from recbench.report.escape import markdown_text as markdown
 
 PUBLISHED_RMSE = 1.14
 USER, ARTIST = "2", "MALICE MIZER"
+TABLES = ("main", "accuracy", "topk", "differences", "ablations", "tuning", "cost", "race")
+FIGURES = ("main.png", "convergence.png")
 
 TEXT = """\
 # Results
@@ -18,13 +20,15 @@ TEXT = """\
 [`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from an
 {cpu}. Where a study had one thread, it shared the machine with other work, so its times are rough.
 
-| study | threads | tables |
-|---|---|---|
+Each study's name links to its scores. `recbench check OUT results/STUDY` compares a run of yours
+with them. Only the main tables are kept here, and `recbench run STUDY` writes them all.
+
+| study | tables and figures | release | threads |
+|---|---|---|---|
 {index}
 
-`gowalla-tuned` and `yelp2018-tuned` are from release 0.2.0, whose searches tried other points.
-
-`asv/` holds the races and other tracked figures of [the benchmarks](../docs/performance.md#asv).
+`asv/` holds the races and other tracked figures of
+[the benchmarks](../docs/results/performance.md).
 
 ## The Last.fm case study
 
@@ -52,8 +56,9 @@ absolute error: user {cold_user} and {cold_name}.
 
 ### User {user}'s top 20
 
-The case study's user 0. The first list is that of [`ssvd-implicit`](../docs/ssvd-ranking.md), the
-sSVD for ranking, among the artists that the user has no training row for. The second is
+The case study's user 0. The first list is that of
+[`ssvd-implicit`](../docs/models/ssvd-ranking.md),
+the sSVD for ranking, among the artists that the user has no training row for. The second is
 `mf-implicit`'s. The third holds `ssvd`'s highest predicted play counts, as the case study's list
 did. How often someone would play an artist says little about whether they would pick it at all, so
 that model is a poor ranker. The [top-K table](lastfm-accuracy/tables/topk.md) compares all three.
@@ -80,7 +85,7 @@ Heterogeneity and Fusion in Recommender Systems*, RecSys 2011), from [Last.fm](h
 for non-commercial use. MovieLens 100K: GroupLens Research (Harper and Konstan, *The MovieLens
 Datasets: History and Context*, ACM TiiS 5(4), 2015).
 
-[The manual](../docs/own-data.md#named-data-sets) credits the other data sets and their splits.
+[The manual](../docs/reference/data-sets.md) credits the other data sets and their splits.
 """
 
 
@@ -160,11 +165,15 @@ def _scores(work):
 
 def _index(kept):
     lines = []
-    for tables in sorted(kept.glob("*/tables")):
-        study = tables.parent.name
-        links = [f"[{t.stem}]({study}/tables/{t.name})" for t in sorted(tables.glob("*.md"))]
-        threads = json.loads(next(tables.parent.rglob("manifest.json")).read_bytes())["threads"]
-        lines.append(f"| [`{study}`]({study}) | {threads} | {', '.join(links)} |")
+    for study in sorted(runs.parent for runs in kept.glob("*/runs.csv")):
+        files = [study / "tables" / f"{name}.md" for name in TABLES]
+        files += [study / "figures" / name for name in FIGURES]
+        names = {file: file.stem + " (figure)" * (file.suffix == ".png") for file in files}
+        links = [f"[{names[f]}]({f.relative_to(kept).as_posix()})" for f in files if f.exists()]
+        manifest = json.loads(min(study.rglob("manifest.json")).read_bytes())
+        cells = f"[`{study.name}`]({study.name}/runs.csv)", ", ".join(links)
+        facts = manifest["versions"]["recbench"], str(manifest["threads"])
+        lines.append(f"| {' | '.join([*cells, *facts])} |")
     return "\n".join(lines)
 
 

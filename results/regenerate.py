@@ -1,20 +1,22 @@
 """Run the shipped studies and rewrite this folder from them.
 
-    python results/regenerate.py [STUDY ...] [--data DIR] [--work DIR]
+    python results/regenerate.py [STUDY ...] [--data DIR] [--work DIR] [--no-run]
 
 All of them take some hours. The page needs the Last.fm studies in the work folder.
-The full outputs stay in the work folder, so an interrupted run resumes. Only tables, figures,
-runs.csv and manifests are copied here: the data sets' terms do not allow their rows.
+The full outputs stay in the work folder, so an interrupted run resumes. Only what `recbench check`
+compares, the main tables and the files that a page links to are kept here. The data sets' terms do
+not allow their rows.
 """
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from case_study import page
+from case_study import FIGURES, TABLES, page
 from packaging.requirements import Requirement
 
 import recbench
@@ -23,6 +25,8 @@ from recbench.study.file.shipped_studies import shipped_studies
 HERE = Path(__file__).resolve().parent
 STUDIES = [name for name in shipped_studies() if name not in ("demo", "toy")]
 IN_1G = ("lastfm", "lastfm-small", "lastfm-all-tags")  # the others get 2G
+INDEXES = ("runs.csv", "manifest.json", "datasets.json")
+FOR_A_PAPER = ("main.tex", "protocol.tex", "references.bib")  # of a joint study
 
 
 def run_study(study, work, data):
@@ -31,17 +35,34 @@ def run_study(study, work, data):
     subprocess.run([sys.executable, "-m", "recbench", "run", study, *options], check=True)
 
 
-def keep(study, work):
+def copy(study, work):
     """A study of several data sets has these in each one's folder too."""
     shutil.rmtree(HERE / study, ignore_errors=True)
     for runs in (work / study / "runs.csv", *(work / study).glob("*/runs.csv")):
-        source, kept = runs.parent, HERE / runs.parent.relative_to(work)
-        for folder in ("tables", "figures"):
-            if (source / folder).exists():
-                shutil.copytree(source / folder, kept / folder)
-        for file in ("runs.csv", "manifest.json", "datasets.json"):
-            if (source / file).exists():
-                shutil.copyfile(source / file, kept / file)
+        source = runs.parent
+        for file in (*source.glob("*.*"), *source.glob("tables/*"), *source.glob("figures/*")):
+            if file.is_file() and (file.parent != source or file.name in INDEXES):
+                (kept := HERE / file.relative_to(work)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, kept)
+
+
+def prune():
+    """Of all the studies here, also those that were not run again."""
+    pages = [*HERE.parent.glob("*.md"), *HERE.parent.glob("docs/**/*.md"), HERE / "README.md"]
+    linked = {
+        (page.parent / target).resolve()
+        for page in pages
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    }
+    for study in (HERE / name for name in STUDIES if (HERE / name).is_dir()):
+        names = [*(f"{name}.md" for name in TABLES), *FIGURES]
+        names += FOR_A_PAPER * (study / "datasets.json").exists()
+        for path in sorted(study.rglob("*"), reverse=True):  # a folder comes after its files
+            is_wanted = path.name in INDEXES or (path.name in names and path.parents[1] == study)
+            if path.is_file() and not (is_wanted or path in linked):
+                path.unlink()
+            elif path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
 
 
 def write_pages(work, data):
@@ -74,8 +95,12 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*", default=STUDIES)
     parser.add_argument("--data", help="as for `recbench run`")
     parser.add_argument("--work", type=Path, default=HERE.parent / "out" / "results")
+    parser.add_argument("--no-run", action="store_true", help="take the work folder as it is")
     arguments = parser.parse_args()
     for name in arguments.studies:
-        run_study(name, arguments.work, arguments.data)
-        keep(name, arguments.work)
+        if not arguments.no_run:
+            run_study(name, arguments.work, arguments.data)
+        if (arguments.work / name / "runs.csv").exists():
+            copy(name, arguments.work)
     write_pages(arguments.work, arguments.data)
+    prune()
