@@ -5,6 +5,7 @@ Each imports what it needs when it is called: a report needs no model, and a fit
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,7 +39,9 @@ def run(
     workers: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    device: str = "auto",
     only: Sequence[str] | str = (),
+    dataset: Sequence[str] | str = (),
     fresh: bool = False,
     dry_run: bool = False,
     listener: "Listener | None" = None,
@@ -53,7 +56,8 @@ def run(
     out
         The folder for results and the report. Without one, nothing is kept.
     data
-        The folder of the named data sets.
+        The folder of the named data sets. By default it is `$RECBENCH_DATA`, and without that
+        they are downloaded. An output folder's `study.toml` also looks here for its files.
     cache, cache_limit
         The folder or URL for the stores, and the most that it may hold, such as "20G".
     memory
@@ -64,8 +68,13 @@ def run(
         How many fits or trials are made at once, each in a process of its own.
     scheduler
         The address of a Dask scheduler, whose workers then do the work.
+    device
+        Where networks train: "cpu", "cuda" or "mps". "auto" takes CUDA if there is one.
     only
         Run just these labels and their ablations.
+    dataset
+        Run just these of the study's `[[datasets]]`. The joint tables also show those that `out`
+        holds already.
     fresh
         Fit again what the folder already holds.
     dry_run
@@ -84,7 +93,7 @@ def run(
     from recbench.saved.joint import set_aside_joint
     from recbench.saved.output import Output
     from recbench.saved.results import runs_frame
-    from recbench.study.file.source import JointStudy, open_study
+    from recbench.study.file.source import JointStudy, open_study, studies_in
     from recbench.study.listener import Listener
     from recbench.study.planning.resources import Resources
     from recbench.study.planning.study_plan import plan_study
@@ -93,8 +102,10 @@ def run(
     from recbench.study.running.runner import fits_to_come, run_study
 
     listener = listener or Listener()
-    resources = Resources.of(data, cache, memory, workers, scheduler, cache_limit, jobs=jobs)
+    resources = Resources.of(data, cache, memory, workers, scheduler, cache_limit, jobs, device)
     found, labels = open_study(study, data), [only] if isinstance(only, str) else only
+    names = [dataset] if isinstance(dataset, str) else dataset
+    chosen = {key: part for name in names for key, part in studies_in(found, name).items()}
     with ExitStack() as stack:
         stack.enter_context(resources.thread_limits())
         meter = stack.enter_context(MemoryMeter())
@@ -102,11 +113,14 @@ def run(
         if isinstance(found, JointStudy):
             listener.working("checking every data set")
             told = listener if dry_run else Listener()  # a run says it all again
-            fits = joint_fits_to_come(found, resources, labels, folder, fresh, told)
+            asked = replace(found, parts=chosen or found.parts)
+            fits = joint_fits_to_come(asked, resources, labels, folder, fresh, told)
             if dry_run:
                 return fits
             output = stack.enter_context(Output(folder))
-            runs = run_joint(found, resources, labels, output, fresh, listener, report_paths)
+            runs = run_joint(
+                found, asked.parts, resources, labels, output, fresh, listener, report_paths
+            )
         else:
             planned = plan_study(found, resources, labels, listener)
             if dry_run:

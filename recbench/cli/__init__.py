@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from recbench import __version__
-from recbench.cli import inspect, serving, studies
+from recbench.cli import check, inspect, serving, studies
 from recbench.common.compiled import defer_kernels
 from recbench.common.errors import InputError, RunError
 from recbench.common.text import plain
@@ -22,8 +22,8 @@ app = typer.Typer(
 )
 for command in (
     *(studies.run, studies.report, studies.describe),
-    *(serving.refit, serving.recommend, serving.similar, serving.predict),
-    *(studies.split, serving.check, studies.synth),
+    *(serving.refit, serving.recommend, serving.similar, serving.predict, serving.embeddings),
+    *(studies.split, check.check, studies.synth),
 ):
     app.command()(command)
 app.command("list")(inspect.list_registry)
@@ -55,5 +55,7 @@ def main() -> None:
     try:
         app()
     except (InputError, RunError, OSError, MemoryError) as error:
+        for line in "".join(getattr(error, "__notes__", ())).splitlines():  # a plug-in's traceback
+            typer.echo(plain(line), err=True)
         typer.echo(f"Error: {plain(str(error) or type(error).__name__)}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

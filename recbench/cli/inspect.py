@@ -78,6 +78,7 @@ def _entry(name: str, text: str, column: int = 16) -> None:
 
 def _explain(name: str, studies: dict[str, str]) -> None:
     from recbench.cli.summaries import summary
+    from recbench.common.field_help import describe_fields
 
     if name in studies:
         typer.echo(studies[name], nl=False)
@@ -89,9 +90,10 @@ def _explain(name: str, studies: dict[str, str]) -> None:
     for entries in matching:
         entry = entries.get(name)
         typer.echo(plain(f"{name} ({entries.kind}): {summary(entries, name)}"))
-        for key, field in getattr(entry, "model_fields", {}).items():
-            default = "required" if field.is_required() else field.get_default()
-            _entry(f"{key} = {default}", field.description or "", column=26)
+        for field in describe_fields(entry):
+            search = field.search and f" Tuning tries {field.search}."
+            setting = f"{field.name} = {field.default}" if field.default else field.name
+            _entry(setting, field.description + search, column=26)
 
 
 @cache_app.command()

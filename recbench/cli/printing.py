@@ -70,5 +70,11 @@ def say(line: str) -> None:
     typer.echo(plain(line))
 
 
+def warn(*lines: str) -> None:
+    """On standard error, so that a table can still be piped."""
+    for line in filter(None, lines):
+        typer.echo(plain(line), err=True)
+
+
 def some(texts: Sequence[str], most: int) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -45,7 +45,7 @@ class _Display(Listener):
 
 
 @contextmanager
-def progress_display() -> Iterator[Listener]:
+def progress_display(resumes: bool = True) -> Iterator[Listener]:
     console = Console(stderr=True, highlight=False, emoji=False)
     columns = (
         BarColumn(bar_width=16),
@@ -63,5 +63,6 @@ def progress_display() -> Iterator[Listener]:
         try:
             yield _Display(bar)
         except KeyboardInterrupt:
-            console.print("Interrupted. The same command goes on from the last saved fit.")
+            if resumes:
+                console.print("Interrupted. The same command goes on from the last saved fit.")
             raise

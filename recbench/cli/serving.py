@@ -1,4 +1,4 @@
-"""The commands that use saved results: recommend, similar, predict and check."""
+"""The commands that use saved results: refit, recommend, similar, predict and embeddings."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recbench.cli.printing import emit, print_items, print_json, print_table, say, some
-from recbench.cli.studies import Cache, Data, Workers
+from recbench.cli.printing import emit, print_items, print_json, print_table, say, some, warn
+from recbench.cli.studies import Cache, Data, Device, Workers
 from recbench.cli.studies import Memory as Budget
 from recbench.common.errors import InputError
 
@@ -24,7 +24,19 @@ class Ranking(StrEnum):
     factors = "factors"
 
 
-RunDir = Annotated[Path, typer.Argument(help="A fit's folder, OUT/runs/RUN, or a saved model.")]
+class Side(StrEnum):
+    item = "item"
+    user = "user"
+
+
+class Seen(StrEnum):
+    masked = "masked"
+    allowed = "allowed"
+
+
+RunDir = Annotated[
+    Path, typer.Argument(help="A fit's folder, OUT/runs/RUN, a refit's folder, or a saved model.")
+]
 Count = Annotated[int, typer.Option("-k", help="How many items to list.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON list of objects.")]
 OutFile = Annotated[
@@ -55,6 +67,7 @@ def refit(
     cache: Cache = None,
     memory: Budget = None,
     workers: Workers = None,
+    device: Device = "auto",
 ) -> None:
     """Fit a study's run on all rows, with the parameters and steps chosen for it."""
     from recbench.cli.progress import progress_display
@@ -63,7 +76,7 @@ def refit(
     with progress_display() as listener:
         model = refit.refit(
             run_dir, out, study=study, plugins=plugins or (), data=data, cache=cache,
-            memory=memory, workers=workers, listener=listener,
+            memory=memory, workers=workers, device=device, listener=listener,
         )  # fmt: skip
     say(f"Saved {model!r} in {out}")
 
@@ -73,7 +86,8 @@ def recommend(
     user: Annotated[str | None, typer.Option(help="A user's id.")] = None,
     k: Count = 20,
     history: Annotated[
-        list[str] | None, typer.Option(help="A new user's items, with commas between.")
+        list[str] | None,
+        typer.Option(help="A new user's items, oldest first, with commas between."),
     ] = None,
     friends: Friends = None,
     everyone: Annotated[bool, typer.Option("--all", help="Every user's list, as a table.")] = False,
@@ -83,13 +97,17 @@ def recommend(
     candidates_file: Annotated[
         Path | None, typer.Option(help="List only the items in this file, which has one a line.")
     ] = None,
+    seen: Annotated[
+        Seen | None,
+        typer.Option(help="Whether to list items that the user has. [default: as in the study]"),
+    ] = None,
     out: OutFile = None,
     as_json: AsJson = False,
     plugins: Plugins = None,
     cache: Cache = None,
     memory: Memory = None,
 ) -> None:
-    """List the best items that a user has not rated."""
+    """List the best items for one user, or for all."""
     new_user = {"--history": bool(history), "--friends": bool(friends)}
     _one_of({"--user": user is not None, **new_user, "--all": everyone})
     _one_destination(out, as_json)
@@ -99,7 +117,8 @@ def recommend(
     if candidates or candidates_file:
         among = _split(candidates or [], model.items) + in_file
     if everyone:
-        emit(model.recommend_all(k, candidates=among), out, as_json)
+        emit(model.recommend_all(k, candidates=among, seen=seen and seen.value), out, as_json)
+        warn(model.caveat)
         return
     found = model.recommend(
         user,
@@ -107,7 +126,9 @@ def recommend(
         friends=_split(friends, model.users) if friends else None,
         history=_split(history, model.items) if history else None,
         candidates=among,
+        seen=seen and seen.value,
     )
+    warn(*found.notes)
     if as_json:
         print_json([found.item_columns])
         return
@@ -192,31 +213,16 @@ def predict(
     emit([frame], out, as_json)
 
 
-def check(
-    out: Annotated[Path, typer.Argument(help="The output folder to check.")],
-    expected: Annotated[Path, typer.Argument(help="A folder with runs.csv and manifest.json.")],
-    tolerance: Annotated[
-        float | None,
-        typer.Option(help="Allowed difference; relative for scores above 1.", show_default="0.002"),
-    ] = None,
-    subset: Annotated[bool, typer.Option("--subset", help="Let OUT hold fewer fits.")] = False,
+def embeddings(
+    run_dir: RunDir,
+    of: Annotated[Side, typer.Option(help="Whose vectors to give.")] = Side.item,
+    out: OutFile = None,
+    plugins: Plugins = None,
+    cache: Cache = None,
+    memory: Memory = None,
 ) -> None:
-    """Say whether two outputs agree on accuracy. Exits with status 1 if they do not."""
-    from recbench.saved.check import DEFAULT_TOLERANCE, compare_outputs
-
-    tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    found = compare_outputs(out, expected, tolerance, subset)
-    for problem in found.problems:
-        say(problem)
-    if found.time_limited:
-        say(f"Left aside for their time limit: {', '.join(found.time_limited)}")
-    say(
-        f"The outputs {'agree' if found.agrees else 'differ'}. Fits compared: {found.fits};"
-        f" scores: {found.scores}; largest difference: {found.largest_difference:.2g};"
-        f" tolerance: {tolerance:g}."
-    )
-    if not found.agrees:
-        raise typer.Exit(1)
+    """Give the vectors that a model has learnt, as a table with a row for each id."""
+    emit([_load(run_dir, plugins, cache, memory).embeddings(of.value).reset_index()], out, False)
 
 
 def _load(

@@ -30,6 +30,9 @@ Memory = Annotated[
     str | None, typer.Option(help="Peak memory, such as 1G. [default: half of what is free]")
 ]
 Workers = Annotated[int | None, typer.Option(help="How many threads to use. [default: all cores]")]
+Device = Annotated[
+    str, typer.Option(help="Where networks train: auto (CUDA if there is one), cpu, cuda or mps.")
+]
 Dataset = Annotated[str | None, typer.Option(help="Just this one of the study's [[datasets]].")]
 
 
@@ -49,8 +52,14 @@ def run(
         typer.Option(help="Fits and trials at once, each in a process of its own. [default: 1]"),
     ] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+    device: Device = "auto",
     only: Annotated[
-        list[str] | None, typer.Option(help="Run just this label; may be repeated.")
+        list[str] | None,
+        typer.Option(help="Run just this label and its ablations; may be repeated."),
+    ] = None,
+    dataset: Annotated[
+        list[str] | None,
+        typer.Option(help="Run just this one of the study's [[datasets]]; may be repeated."),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Refit what OUT already holds.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the fits to come.")] = False,
@@ -58,7 +67,7 @@ def run(
     """Fit and score a study's models, and write its report."""
     from recbench.cli.unchanged import Stamp
 
-    options = cache, cache_limit, memory, workers, jobs, scheduler, only
+    options = cache, cache_limit, memory, workers, jobs, scheduler, device, only, dataset
     stamp = Stamp(study, out, data, options)
     if not (fresh or dry_run) and stamp.is_current():
         typer.echo(f"Nothing has changed, so all fits are already in {out}", err=True)
@@ -74,7 +83,7 @@ def run(
         runs = api.run(
             study, out=out, data=data, cache=cache, memory=memory, workers=workers,
             scheduler=scheduler, only=only or (), fresh=fresh, dry_run=dry_run, listener=listener,
-            cache_limit=cache_limit, jobs=jobs,
+            cache_limit=cache_limit, jobs=jobs, device=device, dataset=dataset or (),
         )  # fmt: skip
     if dry_run:
         for fit in runs.to_dict("records"):

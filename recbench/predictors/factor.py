@@ -91,6 +91,18 @@ class FactorPredictor(DataclassPredictor):
             scores[:, ~self.known_items] = self.fallback
         return scores
 
+    def embeddings(self) -> dict[str, np.ndarray]:
+        """The factors, with zeros for those that are not known."""
+        sides = {
+            "user": (self.user_factors, self.known_users),
+            "item": (self.item_factors, self.known_items),
+        }
+        return {
+            kind: factors if known is None else np.where(known[:, None], factors, 0)
+            for kind, (factors, known) in sides.items()
+            if factors.size
+        }
+
     def fold_in(self, histories: sparse.csr_array) -> Self | None:
         """A new user can be scored only if every user gets the same scores."""
         is_personal = self.user_factors.size or self.user_offset.any()

@@ -16,6 +16,10 @@ _BLANK = "0" * 64
 _NOT_FINITE = ("Infinity", "-Infinity", "NaN")
 
 
+class Damaged(InputError):
+    """A saved file is missing, or is not what was written."""
+
+
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -74,8 +78,8 @@ def refuse_newer(version: int, path: Path) -> None:
         )
 
 
-def damaged(path: Path) -> InputError:
-    return InputError(f"{path} is missing or damaged; run the study again to rebuild it")
+def damaged(path: Path) -> Damaged:
+    return Damaged(f"{path} is missing or damaged; run the study again to rebuild it")
 
 
 def _as_builtin(value: Any) -> Any:

@@ -19,7 +19,7 @@ from recbench.saved.json_files import checksum, file_checksum
 
 _PRIVATE = ".recbench"
 _LOCK = f"{_PRIVATE}/lock"
-_JOURNAL = f"{_PRIVATE}/ledger.jsonl"
+JOURNAL = f"{_PRIVATE}/ledger.jsonl"
 TRIAL_LOG = f"{_PRIVATE}/trials.log"
 STAGING = f"{_PRIVATE}/staging"
 _STREAMED = f"{_PRIVATE}/streamed"
@@ -62,7 +62,7 @@ class Output:
                 self.path.mkdir(parents=True, exist_ok=True)
             except (FileExistsError, NotADirectoryError):
                 raise InputError(f"{self.path} is not a folder; choose another --out") from None
-            for private in (_LOCK, _JOURNAL, TRIAL_LOG, _STREAMED, f"{STAGING}/file"):
+            for private in (_LOCK, JOURNAL, TRIAL_LOG, _STREAMED, f"{STAGING}/file"):
                 if obstacle := self._obstacle(private):
                     raise _in_the_way(obstacle)
             (self.path / _PRIVATE).mkdir(exist_ok=True)
@@ -215,7 +215,7 @@ class Output:
 
     def _recover(self) -> None:
         """Finish a change that was entered and cut short, and forget files that are gone."""
-        journal = self._journal = Journal(self.path / _JOURNAL)
+        journal = self._journal = Journal(self.path / JOURNAL)
         for name, (old, new) in journal.last.items() if self._staging.exists() else ():
             if new != file_checksum(self._staging / _checked(name)):
                 continue  # already in place

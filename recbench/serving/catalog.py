@@ -88,10 +88,21 @@ class Catalog:
         """The numbers of those given, in their order; of all for None."""
         if ids_or_names is None:
             return np.arange(len(self), dtype=np.int32)
-        if isinstance(ids_or_names, Mapping) or getattr(ids_or_names, "ndim", 1) > 1:
-            kind = type(ids_or_names).__name__
-            raise InputError(f"give a flat list of {self.kind}s, not this {kind}")
-        given: Any = ids_or_names
+        return np.fromiter(map(self.find, self._as_list(ids_or_names)), np.int32)
+
+    def known_among(self, ids_or_names: Ids) -> tuple[np.ndarray, list[str]]:
+        """The numbers of those that are known, in their order, and the others. One must be."""
+        several = self._as_list(ids_or_names)
+        is_known = [is_several(one) or bool(self.matches(_as_text(one))) for one in several]
+        if not any(is_known):
+            self.find_all(several)  # raises the error that suits
+        known = [one for one, keep in zip(several, is_known, strict=True) if keep]
+        unknown = [_as_text(one) for one, keep in zip(several, is_known, strict=True) if not keep]
+        return np.fromiter(map(self.find, known), np.int32), unknown
+
+    def _as_list(self, given: Any) -> list[Id]:
+        if isinstance(given, Mapping) or getattr(given, "ndim", 1) > 1:
+            raise InputError(f"give a flat list of {self.kind}s, not this {type(given).__name__}")
         several = list(given) if is_several(given) else [given]
         # A caller's row may be somewhat shorter or longer than the model's list of ids.
         if len(several) >= max(3, len(self) // 2) and all(map(_is_zero_or_one, several)):
@@ -100,7 +111,7 @@ class Catalog:
                 "of ids is needed; give np.flatnonzero(row) if the ids are the places' numbers, "
                 "or else ids[np.flatnonzero(row)]"
             )
-        return np.fromiter(map(self.find, several), np.int32)
+        return several
 
     def find_all(self, ids_or_names: Ids | None) -> np.ndarray:
         """The distinct numbers of one or more, ascending."""

@@ -3,34 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import sparse
 
 from recbench.common.errors import InputError
-from recbench.data.dataset import Rows
+from recbench.data.sequences import Sequences
 from recbench.data.training import Training
+from recbench.evaluation.cold_users import ColdStart
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
+
+if TYPE_CHECKING:
+    from recbench.evaluation.protocol import Protocol
 
 
 @dataclass(eq=False)
 class HeldOutUsers:
-    """The users whom a split left out of training, and who brought a history to the test."""
+    """The users who brought a history to the test, which the model was not fitted on."""
 
     is_held_out: np.ndarray  # by user
-    histories: sparse.csr_array  # users × items, ones on the positive pairs
+    histories: sparse.csr_array | Sequences  # as `fold_in` takes them, with a row for every user
 
     @classmethod
-    def of(cls, history: Rows, train: Training) -> Self:
-        positives = history.take(np.flatnonzero(train.is_positive(history)))
-        counts = np.bincount(history.user, minlength=len(train.users))
-        return cls(counts > 0, positives.pattern(train.shape))
+    def of(cls, protocol: "Protocol", train: Training, predictor: Predictor) -> Self | None:
+        if protocol.history is None or not protocol.folds_in:
+            return None
+        has_history = np.bincount(protocol.history.user, minlength=len(train.users)) > 0
+        histories = protocol.histories(train, predictor.for_ranking().reads_order)
+        return cls(has_history | protocol.continues, histories)
 
     def added_to(self, fitted: Predictor) -> Predictor:
         """A predictor that scores these users by fold-in, and all others as `fitted` does."""
-        return _WithHeldOutUsers(fitted, self)
+        both = _WithHeldOutUsers(fitted, self)
+        return both.folded if self.is_held_out.all() else both
 
 
 class _WithHeldOutUsers(Predictor):
@@ -38,7 +45,7 @@ class _WithHeldOutUsers(Predictor):
         self._fitted, self._held_out, self.n_items = fitted, held_out, fitted.n_items
 
     @cached_property
-    def _folded(self) -> Predictor:
+    def folded(self) -> Predictor:
         # All at once, as in scoring: one history alone might round differently.
         return (self._fitted.fold_in(self._held_out.histories) or self._fitted).for_ranking()
 
@@ -46,7 +53,7 @@ class _WithHeldOutUsers(Predictor):
         """Each predictor that is needed, and which of `users` it scores."""
         is_held_out = self._held_out.is_held_out[users]
         if is_held_out.any():
-            yield self._folded, is_held_out
+            yield self.folded, is_held_out
         if not is_held_out.all():
             yield self._fitted, ~is_held_out
 
@@ -61,6 +68,26 @@ class _WithHeldOutUsers(Predictor):
         for predictor, rows in self._parts(users):
             scores[rows] = predictor.score_users(users[rows])
         return scores
+
+    def embeddings(self) -> dict[str, np.ndarray]:
+        vectors, is_held_out = self._fitted.embeddings(), self._held_out.is_held_out[:, None]
+        if "user" not in vectors:
+            return vectors
+        new = self.folded.embeddings().get("user", 0)
+        return vectors | {"user": np.where(is_held_out, new, vectors["user"])}
+
+
+def from_history(
+    predictor: Predictor, items: np.ndarray, popularity: np.ndarray
+) -> Predictor | None:
+    """A predictor whose only user, number 0, had these items in this order."""
+    n_items, known = len(popularity), items[popularity[items] > 0]
+    if predictor.reads_order:  # as in scoring, an item that it has never met takes no place
+        folded = predictor.fold_in(Sequences(np.array([0, len(known)]), known, n_items))
+    else:
+        folded = predictor.fold_in(Sequences(np.array([0, len(items)]), items, n_items).matrix())
+    cold_start = ColdStart(np.array([not len(known)]), popularity, is_known=False)
+    return folded and cold_start.applied_to(folded)
 
 
 def new_user(predictor: Predictor, friends: np.ndarray) -> Predictor:

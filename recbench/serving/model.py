@@ -9,7 +9,7 @@ from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ from recbench.neighbors.rule import SimilarityRule
 from recbench.predictors.item_item import HistoryPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id, Ids
-from recbench.serving.fold_in import HeldOutUsers, new_item, new_user
+from recbench.serving.fold_in import HeldOutUsers, from_history, new_item, new_user
 from recbench.serving.one_list import best_items
 from recbench.serving.recipe import Recipe
 from recbench.serving.recommendations import Recommendations, as_frame, item_columns, tag_columns
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
     Pairs: TypeAlias = pd.DataFrame | Iterable[tuple[Id, Id]]
 
+Seen = Literal["masked", "allowed"]
+
 _UNDO = {"log": np.exp, "log1p": np.expm1}
 
 
@@ -47,14 +49,17 @@ class _UserScores(NamedTuple):
     row: int  # the user's number, which seeds the order of ties; 0 for a new user
     seen: np.ndarray  # the items that the list leaves out
     own: np.ndarray  # the items whose tags are shown beside the list
+    unknown: list[str]  # the items of a history that were left out
 
 
 @dataclass(eq=False, repr=False)
 class FittedModel:
     """Recommends, predicts and finds similar items, by the data's own ids.
 
-    `recbench.fit` and `recbench.load_model` return one. An id may be given as a number or as text,
-    and an item or a tag also by its name. An unknown one raises `recbench.InputError`.
+    `recbench.fit`, `recbench.refit` and `recbench.load_model` return one. An id may be given as a
+    number or as text, and an item or a tag also by its name. An unknown one raises
+    `recbench.InputError`, except in a history. Ids come back as text, unless `recbench.fit` got
+    them as numbers in a data frame or a sparse matrix.
 
     Attributes
     ----------
@@ -80,6 +85,8 @@ class FittedModel:
     seed: int
     cold_start: ColdStart = None  # type: ignore[assignment]
     held_out: HeldOutUsers | None = None
+    allows_seen: bool = False  # the study's lists could hold items that the user already has
+    caveat: str = ""  # for a study's fit, which has not seen the held-out rows
     # Earlier releases saved these training pairs in place of `cold_start`; None: all of `seen`.
     positives: InitVar[sparse.csr_array | None] = None
 
@@ -115,7 +122,6 @@ class FittedModel:
         from recbench.evaluation.protocol import FULL_RANKING
 
         protocol = protocol or FULL_RANKING
-        history = protocol.history
         model = cls(
             name=name,
             predictor=predictor,
@@ -128,7 +134,7 @@ class FittedModel:
             transform=transform,
             seed=seed,
             cold_start=ColdStart.of(predictor, train, protocol),
-            held_out=None if history is None else HeldOutUsers.of(history, train),
+            held_out=HeldOutUsers.of(protocol, train, predictor),
         )
         model.recipe = recipe
         return model
@@ -162,6 +168,7 @@ class FittedModel:
         friends: Ids | None = None,
         history: Ids | None = None,
         candidates: Ids | None = None,
+        seen: Seen | None = None,
     ) -> Recommendations:
         """List the best items that one user does not have yet.
 
@@ -174,9 +181,13 @@ class FittedModel:
         friends
             Users of the data, whose scores are averaged.
         history
-            The items that a new user has. They are left out of the list.
+            The items that a new user has, oldest first and with repeats. Only a sequential model
+            reads the order. Unknown items are left out, but at least one must be known.
         candidates
             If given, no other items are listed.
+        seen
+            "masked" leaves out the items that the user has, and "allowed" may list them. By
+            default it is as in the study, or else "masked".
 
         Returns
         -------
@@ -185,19 +196,23 @@ class FittedModel:
         """
         _check_k(k)
         allowed, scored = self._is_candidate(candidates), self._user_scores(user, friends, history)
-        allowed[scored.seen] = False
+        if self._masks(seen):
+            allowed[scored.seen] = False
+        left_out = f"Unknown items left out of the history: {len(scored.unknown):,}"
         items = best_items(scored.scores, allowed, k, self.seed, scored.row)
         return Recommendations(
             None if user is None else self.users.given_ids.item(scored.row),
             item_columns(self.items, items, scored.scores[items]),
             tag_columns(self.items, items),
             tag_columns(self.items, scored.own),
+            scored.unknown,
+            [*filter(None, [scored.unknown and left_out, self.caveat])],
         )
 
     def recommend_all(
-        self, k: int = 20, *, candidates: Ids | None = None
+        self, k: int = 20, *, candidates: Ids | None = None, seen: Seen | None = None
     ) -> "Iterator[pd.DataFrame]":
-        """List the best items for every user. `k` and `candidates` are as in `recommend`.
+        """List the best items for every user. The parameters are as in `recommend`.
 
         Returns
         -------
@@ -208,7 +223,8 @@ class FittedModel:
 
         _check_k(k)
         among = None if candidates is None else self._is_candidate(candidates)
-        lists = all_lists(self._ranker, self.seen, among, k, self.seed, self.plan)
+        masked = self.seen if self._masks(seen) else sparse.csr_array(self.seen.shape)
+        lists = all_lists(self.ranker, masked, among, k, self.seed, self.plan)
         return (
             as_frame(
                 {"user": self.users.given_ids[users], "rank": ranks}
@@ -247,7 +263,7 @@ class FittedModel:
         ids, users, items = self._pairs(pairs)
         scores = _predict(self._with_held_out, users, items).astype(np.float64)
         if (is_cold := self.cold_start.is_cold[users]).any():  # the rule needs their whole rows
-            scores[is_cold] = HistoryPredictor.predict(self._ranker, users[is_cold], items[is_cold])  # type: ignore[arg-type]
+            scores[is_cold] = HistoryPredictor.predict(self.ranker, users[is_cold], items[is_cold])  # type: ignore[arg-type]
         return as_frame(ids | {"score": scores})
 
     def predict(self, pairs: "Pairs") -> "pd.DataFrame":
@@ -340,13 +356,38 @@ class FittedModel:
         number = self.items.find(item)
         return self._search.nearest(number, self.items.tags_of(number), k, by)
 
+    def embeddings(self, of: Literal["item", "user"] = "item") -> "pd.DataFrame":
+        """Give the vectors that the model has learnt.
+
+        A factor model's score is the product of two of them, plus any offsets that it has.
+
+        Parameters
+        ----------
+        of
+            Whose vectors to give.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ids as its index, and the columns dim1, dim2 and so on. An id of which the model
+            has learnt nothing has no row.
+        """
+        from recbench.serving.embeddings import embeddings_of
+
+        return embeddings_of(self, self._with_held_out, of)
+
+    def _masks(self, seen: Seen | None) -> bool:
+        if seen not in (None, *get_args(Seen)):
+            raise InputError(f'seen must be "masked" or "allowed", not {seen!r:.40}')
+        return not self.allows_seen if seen is None else seen == "masked"
+
     @cached_property
     def _with_held_out(self) -> Predictor:
         fitted = self.predictor.for_ranking()
         return fitted if self.held_out is None else self.held_out.added_to(fitted)
 
     @cached_property
-    def _ranker(self) -> Predictor:
+    def ranker(self) -> Predictor:
         """Gives each user of the data the scores that their list was ranked by."""
         return self.cold_start.applied_to(self._with_held_out)
 
@@ -360,9 +401,9 @@ class FittedModel:
     ) -> _UserScores:
         if sum(given is not None for given in (user, friends, history)) != 1:
             raise InputError("give either a user, or a new user's history or friends")
-        predictor, row = self.predictor.for_ranking(), 0
+        predictor, row, unknown = self.predictor.for_ranking(), 0, list[str]()
         if user is not None:
-            predictor, row = self._ranker, self.users.find(user)
+            predictor, row = self.ranker, self.users.find(user)
             seen = own = self.seen[[row]].indices
         elif friends is not None:
             people = self.users.find_all(friends)
@@ -371,19 +412,19 @@ class FittedModel:
             predictor, seen = new_user(predictor, people), np.empty(0, np.int32)
             own = np.unique(self.seen[people].indices)
         else:
-            seen = own = self.items.find_all(history)
-            ones, ends = np.ones(len(own), np.float32), np.array([0, len(own)], np.int32)
-            folded = predictor.fold_in(sparse.csr_array((ones, own, ends), (1, len(self.items))))
+            items, unknown = self.items.known_among(history)  # type: ignore[arg-type]
+            seen = own = np.unique(items)
+            if predictor.reads_order:
+                unknown += self.items.ids[items[self.cold_start.popularity[items] == 0]].tolist()
+            folded = from_history(predictor, items, self.cold_start.popularity)
             if folded is None:
                 raise InputError(
                     f"{self.name} cannot score a new user from a history; give friends, or use a "
                     "top-N model such as item-knn or ease"
                 )
-            popularity = self.cold_start.popularity
-            is_cold = np.array([not popularity[own].any()])
-            predictor = ColdStart(is_cold, popularity, is_known=False).applied_to(folded)
+            predictor = folded
         scores = np.asarray(predictor.score_users(np.array([row], np.int32)))[0]
-        return _UserScores(scores, row, seen, own)
+        return _UserScores(scores, row, seen, own, unknown)
 
     def _is_candidate(self, candidates: Ids | None) -> np.ndarray:
         is_candidate = np.full(len(self.items), candidates is None)

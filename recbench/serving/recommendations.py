@@ -19,10 +19,24 @@ _TOP_TAGS = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendations:
-    user: Id | None  # None for a new user
+    """One user's list.
+
+    Attributes
+    ----------
+    user : id or None
+        None for a new user.
+    unknown_items : list of str
+        The items of a history that the model does not know. They were left out.
+    notes : list of str
+        What to keep in mind about this list.
+    """
+
+    user: Id | None
     item_columns: Columns
     tag_columns: Columns
     own_tag_columns: Columns
+    unknown_items: list[str]
+    notes: list[str]
 
     @cached_property
     def items(self) -> "pd.DataFrame":
@@ -44,7 +58,7 @@ class Recommendations:
         return "a new user" if self.user is None else f"user {self.user}"
 
     def __repr__(self) -> str:
-        return f"Recommendations for {self.who}\n{self.items}"
+        return "\n".join([f"Recommendations for {self.who}", str(self.items), *self.notes])
 
 
 def item_columns(catalog: Catalog, items: np.ndarray, scores: np.ndarray) -> Columns:

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from recbench.common.errors import InputError, unknown_name
 from recbench.neighbors.rule import SimilarityRule
-from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id
 from recbench.serving.fold_in import new_item
@@ -106,8 +105,7 @@ class ItemSearch:
             if by_factors or not has_side_data or rule.source == "identity":
                 vector = _factors(predictor, item)
         if vector is not None:
-            assert isinstance(predictor, FactorPredictor)
-            return "factors", _factor_cosines(predictor, vector)
+            return "factors", _cosines(predictor.embeddings()["item"], vector)
         if by_factors:
             raise InputError(
                 f"{self.model_name} has no factors for this item; rank by similarity instead"
@@ -125,18 +123,11 @@ class ItemSearch:
 
 
 def _factors(predictor: Predictor, item: int) -> np.ndarray | None:
-    if not isinstance(predictor, FactorPredictor):
-        return None
-    known = predictor.known_items is None or predictor.known_items[item]
-    vector = predictor.item_factors[item].astype(np.float64)
-    return vector if known and vector.any() else None
+    factors = predictor.embeddings().get("item")
+    return factors[item].astype(np.float64) if factors is not None and factors[item].any() else None
 
 
-def _factor_cosines(predictor: FactorPredictor, vector: np.ndarray) -> np.ndarray:
-    factors = predictor.item_factors
+def _cosines(factors: np.ndarray, vector: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("ij,ij->i", factors, factors, dtype=np.float64))
-    usable = lengths > 0
-    if predictor.known_items is not None:
-        usable &= predictor.known_items
     products = np.einsum("ij,j->i", factors, vector / np.linalg.norm(vector))
-    return np.divide(products, lengths, out=np.full(len(factors), -np.inf), where=usable)
+    return np.divide(products, lengths, out=np.full(len(factors), -np.inf), where=lengths > 0)

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import atomic_write
 from recbench.data.dataset import Rows, Side, Tags
+from recbench.data.sequences import Sequences
 from recbench.data.training import Training
 from recbench.evaluation.cold_users import ColdStart
 from recbench.neighbors.rule import SimilarityRule
@@ -33,7 +34,7 @@ from recbench.serving.recipe import Recipe
 
 # Their names and fields are part of the on-disk format.
 SAVED_TYPES = (
-    *(FittedModel, Catalog, SimilarityRule, ColdStart, HeldOutUsers),
+    *(FittedModel, Catalog, SimilarityRule, ColdStart, HeldOutUsers, Sequences),
     *(Recipe, Training, Rows, Side, Tags),
 )
 
@@ -106,6 +107,11 @@ def _from_folder(path: Path, plugins: Collection[str]) -> FittedModel:
     except (KeyError, TypeError):
         raise damaged(path / MODEL_FILE) from None
     model.params, model.notes = fit.params, fit.notes
+    if fit.scores.get("n_test"):
+        model.caveat = (
+            "This fit knows only the training rows of its split, so it may list items that the "
+            f"user already has. To learn from all rows: recbench refit OUT/runs/{fit.run} --out DIR"
+        )
     return model
 
 

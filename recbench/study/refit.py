@@ -46,6 +46,7 @@ def refit(
     cache: str | Path | None = None,
     memory: str | int | None = None,
     workers: int | None = None,
+    device: str = "auto",
     listener: Listener | None = None,
 ) -> FittedModel:
     """Fit one of a study's runs on all rows, with the parameters and steps chosen for it.
@@ -66,7 +67,7 @@ def refit(
         Files or modules to run in place of the folder's plug-ins.
     data
         The folder of the named data sets, or the one to which the study's files have been moved.
-    cache, memory, workers, listener
+    cache, memory, workers, device, listener
         As in `run`.
 
     Returns
@@ -74,8 +75,8 @@ def refit(
     FittedModel
         Its lists leave out every item for which the user has a row.
     """
-    listener, resources = listener or Listener(), Resources.of(data, cache, memory, workers)
-    path = Path(run_dir).expanduser()
+    resources = Resources.of(data, cache, memory, workers, device=device)
+    path, listener = Path(run_dir).expanduser(), listener or Listener()
     record = _record_in(path)
     saved = SavedStudy(path.resolve().parents[1], resources, study)
     if saved.keys.get(record.run) != record.key:
@@ -127,17 +128,9 @@ def _record_in(path: Path) -> FitRecord:
 
 def _needs_plugins(saved: SavedStudy, runs: Sequence[Table]) -> bool:
     """Code from the folder is run only for a fit that cannot do without it."""
-    solvers = [solver["name"] for run in runs for solver in run.get("solvers") or ()]
-    return any(
-        name is not None and saved.lacks(entries, name)
-        for entries, names in (
-            (registry.models, [run["model"] for run in runs]),
-            (registry.solvers, solvers),
-            (registry.datasets, [saved.table.get("data", {}).get("name")]),
-            (registry.splits, [saved.table.get("split", {}).get("kind")]),
-        )
-        for name in names
-    )
+    names = [(registry.models, run["model"]) for run in runs] + saved.data_names()
+    names += [(registry.solvers, s["name"]) for run in runs for s in run.get("solvers") or ()]
+    return any(saved.lacks(entries, name) for entries, name in names)
 
 
 def _planned(saved: SavedStudy, runs: Sequence[Table], listener: Listener) -> StudyPlan:
@@ -151,10 +144,7 @@ def _planned(saved: SavedStudy, runs: Sequence[Table], listener: Listener) -> St
     try:
         return saved.plan(runs, listener)
     except InputError as error:
-        raise InputError(
-            f"{error}. If the data has been moved, name its folder with --data; if it was given "
-            "from Python, give it again as `study`"
-        ) from None
+        raise InputError(f"{error}. {saved.advice}") from None
 
 
 def _on_all_rows(planned: StudyPlan, record: FitRecord) -> StudyPlan:

@@ -36,6 +36,19 @@ class SavedStudy:
             study = find_study(found, folder.resolve().name if is_joint else None)
             self._given = with_paths(as_table(study.spec), lambda p: _from(study.base, p))
 
+    @property
+    def advice(self) -> str:
+        """For when the study cannot be planned."""
+        if any(self.lacks(entries, name) for entries, name in self.data_names()):
+            return "Name the study's plug-in with --plugin"
+        return "Name the data's folder with --data, or the original study with --study"
+
+    def data_names(self) -> list[tuple[registry.Registry, str]]:
+        """The named data set and the kind of split, which a plug-in may have added."""
+        data, split = self.table.get("data", {}), self.table.get("split", {})
+        named = (registry.datasets, data.get("name")), (registry.splits, split.get("kind"))
+        return [(entries, name) for entries, name in named if name]
+
     def lineage(self, label: str) -> list[Table]:
         """The run with this label, and those of which it is an ablation."""
         runs = self._given.get("runs") or self.table.get("runs", [])

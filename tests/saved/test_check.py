@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from recbench.audit.compare import compare_outputs
 from recbench.common.errors import InputError
-from recbench.saved.check import compare_outputs
 
 SCORES = {"n_test": 2000, "rmse": 0.9, "popularity@10": 200.0}
 

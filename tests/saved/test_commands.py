@@ -1,20 +1,16 @@
 import io
 import json
+import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from recbench.cli import serving
+from recbench.audit.compare import DEFAULT_TOLERANCE
+from recbench.cli import app
 from recbench.common.errors import InputError
-from recbench.saved.check import DEFAULT_TOLERANCE
-
-app = typer.Typer()
-for command in (serving.recommend, serving.similar, serving.predict, serving.check):
-    app.command()(command)
 
 
 def run(*arguments, status=0):
@@ -91,8 +87,10 @@ def test_one_question_at_a_time(run_dir, arguments):
 def test_check_exits_1_on_disagreement(make_output, make_record):
     expected = make_output("expected", [make_record()])
     out = make_output("out", [make_record(scores={"n_test": 2000, "rmse": 0.95})])
+    for folder in (out / "runs", out / ".recbench", expected / "runs", expected / ".recbench"):
+        shutil.rmtree(folder)
     assert "rmse is 0.95, expected 0.9" in run("check", out, expected, status=1)
-    assert "outputs agree" in run("check", out, expected, "--tolerance", 0.1)
+    assert "scores in runs.csv agree" in run("check", out, expected, "--tolerance", 0.1)
     assert str(DEFAULT_TOLERANCE) in run("check", "--help")
 
 

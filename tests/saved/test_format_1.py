@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from recbench import load_model
-from recbench.saved.check import compare_outputs
+from recbench.audit.compare import compare_outputs
 from recbench.saved.fits import find_fit, fit_files
 from recbench.saved.output import Output
 from recbench.saved.results import load_results

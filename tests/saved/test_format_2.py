@@ -12,7 +12,7 @@ import pytest
 
 import recbench
 from recbench import load_model, load_results, registry
-from recbench.saved.check import compare_outputs
+from recbench.audit.compare import compare_outputs
 
 SAVED = Path(__file__).parent / "format-2"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())

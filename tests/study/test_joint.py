@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import recbench
+from recbench.audit.compare import compare_outputs
 from recbench.common.errors import InputError
-from recbench.saved.check import compare_outputs
 from recbench.study.file.source import open_study
 from recbench.study.listener import Listener
 from recbench.study.planning.protocol import check_report

@@ -5,11 +5,11 @@ import pytest
 
 import recbench
 from recbench import InputError
+from recbench.audit.compare import compare_outputs
 from recbench.report.datasets import DatasetResults
 from recbench.report.model_rows import model_rows
 from recbench.report.paired_tests import compare_rows
 from recbench.report.prose.protocol import Protocol
-from recbench.saved.check import compare_outputs
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import recbench
 from recbench import InputError, registry
+from recbench.audit.compare import compare_outputs
 from recbench.data.splits.export import split_files
 from recbench.evaluation.protocol import candidates_of
-from recbench.saved.check import compare_outputs
 from recbench.study.file.source import find_study
 from recbench.study.training import validation
 

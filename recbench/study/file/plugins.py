@@ -22,9 +22,11 @@ from types import CodeType, ModuleType
 from typing import Any, Self
 
 import recbench
-from recbench.common.errors import InputError
+from recbench.common.errors import InputError, needs_library
 from recbench.common.hashing import digest
 from recbench.common.source_code import code_digest, code_of
+from recbench.common.torch_library import import_torch
+from recbench.common.tracebacks import own_traceback
 from recbench.common.user_code import (
     PLUGIN_FILES,
     Files,
@@ -88,9 +90,11 @@ class Plugin:
         try:
             importlib.import_module(self.module)
         except (Exception, SystemExit) as error:
-            raise InputError(
-                f"the plug-in {self.path} fails: {type(error).__name__}: {error}"
-            ) from error
+            if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+                raise InputError(f"the plug-in {self.path} {needs_library('torch')}") from None
+            failure = InputError(f"the plug-in {self.path} fails: {type(error).__name__}: {error}")
+            failure.add_note(own_traceback(error))
+            raise failure from error
 
     def spec_of(self, module: str) -> ModuleSpec | None:
         name = module.partition(".")[2]
@@ -125,6 +129,8 @@ class Plugin:
         """What an `import` statement in one of its files calls."""
         if level == 0 and self._is_own(name):
             return __import__(name, {"__package__": self.package}, None, fromlist, 1)
+        if level == 0 and name.partition(".")[0] == "torch":
+            import_torch()  # so that its memory counts towards no fit
         module = __import__(name, globals, locals, fromlist, level)
         if module is importlib:
             module = ModuleType("importlib")

@@ -84,7 +84,12 @@ def reassess(task: Task, folder: FitFolder, workspace: Workspace) -> tuple[FitRe
         predictor = read_model(folder.path, [type(task.run.model).__module__]).predictor
         assess(task, predictor, workspace, record, tables)
         return record, tables
-    protocol = protocol_of(task)
+    return rescored(task, folder)
+
+
+def rescored(task: Task, folder: FitFolder) -> tuple[FitRecord, FitTables]:
+    """The same from the saved predictions and lists alone."""
+    record, tables, protocol = folder.record, FitTables(), protocol_of(task)
     breakdowns = _breakdowns(task, protocol)
     scores = rescore(
         _saved_predictions(folder), _saved_lists(task, folder),

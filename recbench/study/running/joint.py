@@ -1,12 +1,13 @@
 """Runs a study of several data sets, one in memory at a time."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
+from recbench.common.errors import InputError
 from recbench.saved.joint import (
     INDEX_FILE,
     JointManifest,
@@ -27,6 +28,8 @@ from recbench.study.running.meter import MemoryMeter, release_memory
 from recbench.study.running.runner import fits_to_come, run_study
 from recbench.study.running.study_copy import StudyCopy
 from recbench.study.running.versions import merged_versions
+
+_NO_LABEL = [""]  # as `only`, it chooses no fit
 
 
 def joint_fits_to_come(
@@ -61,6 +64,7 @@ def joint_fits_to_come(
 
 def run_joint(
     joint: JointStudy,
+    chosen: Collection[str],
     resources: Resources,
     only: Sequence[str],
     output: Output,
@@ -68,10 +72,16 @@ def run_joint(
     listener: Listener,
     report_paths: Callable[[Path], list[str]],
 ) -> pd.DataFrame:
-    """Fit each data set into its own folder, and write the index. The report is left to do."""
+    """Fit each `chosen` data set into its own folder, and write the index. The report is left.
+
+    The others that have results are planned too, so that no fit of theirs which was made under
+    other settings stands in a joint table.
+    """
     frames, versions = {}, {}
+    folders = {name: part_folder(output.path, name) for name in joint.parts}
+    names = [n for n in joint.parts if n in chosen or (folders[n] / MANIFEST_FILE).exists()]
     with ExitStack() as stack:
-        parts = {n: stack.enter_context(Output(part_folder(output.path, n))) for n in joint.parts}
+        parts = {name: stack.enter_context(Output(folders[name])) for name in names}
         output.check_free([INDEX_FILE, MANIFEST_FILE, RUNS_FILE, *report_paths(output.path)])
         for part in parts.values():
             part.check_free([MANIFEST_FILE, RUNS_FILE, *report_paths(part.path)])
@@ -80,18 +90,26 @@ def run_joint(
             listener.say(f"The results of another study that were here have been moved to {place}")
         # Until the last data set is done, its results and the first's may be of different studies.
         output.change({INDEX_FILE: None, RUNS_FILE: None})
-        for number, (name, study) in enumerate(joint.parts.items(), 1):
+        for number, name in enumerate(names, 1):
             listener.say(f"Data set {number} of {len(parts)}: {name}")
             release_memory()
+            labels = only if name in chosen else _NO_LABEL
             with about(name), MemoryMeter() as meter:  # its own, since each has other data loaded
-                planned = plan_study(study, resources, only, listener, is_part=True)
+                try:
+                    planned = plan_study(joint.parts[name], resources, labels, listener, True)
+                except InputError as error:
+                    if name in chosen:
+                        raise
+                    listener.say(f"{name} is left out of the joint tables: {error}")
+                    continue
                 fits = run_study(planned, parts[name], fresh, meter, listener)
                 del planned
             frames[name] = runs_frame(fits)
             versions |= merged_versions(fit.versions for fit in fits)
             output.set_aside += [f"{name}/{path}" for path in parts[name].set_aside]
-    command = shlex.join(["recbench", "run", joint.argument, *resources.flags])
+    flags = [f"--dataset={name}" for name in frames] * (len(frames) < len(joint.parts))
+    command = shlex.join(["recbench", "run", joint.argument, *flags, *resources.flags])
     runs = joint_frame(frames)
-    manifest = JointManifest(name=joint.name, command=command, datasets=[*parts])
+    manifest = JointManifest(name=joint.name, command=command, datasets=[*frames])
     write_joint_index(output, manifest, runs, **copy.write(versions))
     return runs

@@ -82,7 +82,7 @@ def run_study(
         saved.drop_checkpoints()
     if planned.study.is_bare_data and copy.file:
         listener.say(f"The study in use is saved as {copy.file}, which you can edit and run")
-    if copy.lacking:
+    if copy.lacking and planned.chosen:
         listener.say(f"The folder's copy of the study lacks {'; '.join(copy.lacking)}")
     records = saved.current()
     if missing := _missing_labels(planned, records):

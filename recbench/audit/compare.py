@@ -1,5 +1,6 @@
 """Do two output folders agree? Reads runs.csv and manifest.json, and nothing else."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from recbench.audit.settings import fit_differences, study_differences
 from recbench.common.errors import InputError
 from recbench.common.text import undefuse
 from recbench.saved.joint import is_joint, read_index
@@ -29,6 +31,7 @@ class Comparison:
     largest_difference: float = 0.0  # on the tolerance's scale
     time_limited: list[str] = field(default_factory=list)  # the runs that were left aside
     problems: list[str] = field(default_factory=list)
+    settings: list[str] = field(default_factory=list)  # that differ
 
     @property
     def agrees(self) -> bool:
@@ -82,6 +85,11 @@ def _compare_study(
     splits = {row["split"] for row in found.values()}
     problems.extend(_other_inputs(manifest, expected_manifest, splits))
     problems.extend(f"{run}: not among the expected fits" for run in found if run not in wanted)
+    settings = [*study_differences(manifest.study, expected_manifest.study)]
+    settings += [
+        s for run in wanted if run in found for s in fit_differences(found[run], wanted[run])
+    ]
+    comparison.settings += [prefix.replace("/", ": ") + line for line in dict.fromkeys(settings)]
     # A later release has scores that an earlier one did not take.
     is_one_format = manifest.format_version == expected_manifest.format_version
     for run, row in wanted.items():
@@ -149,6 +157,7 @@ def _read(folder: Path) -> tuple[Manifest, dict[str, _Row]]:
         frame = pd.read_csv(folder / RUNS_FILE, dtype=str, keep_default_na=False).map(undefuse)
         scores = frame.drop(columns=list(_record_columns(manifest, frame.columns)))
         scores.map(lambda cell: float(cell or 0))
+        frame[["params", "solver_params"]].map(lambda cell: json.loads(cell).keys())
     except (OSError, ValueError, KeyError, AttributeError):
         raise damaged(folder / RUNS_FILE) from None
     if sorted(frame["run"]) != sorted(manifest.runs):

@@ -1,0 +1,1 @@
+"""Checks an output folder against itself, its data and another folder. It writes nothing."""
