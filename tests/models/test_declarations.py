@@ -44,6 +44,8 @@ def test_a_model_is_seeded_just_if_the_seed_changes_its_scores(name):
     user, item = np.nonzero(generator.random((60, 50)) < 0.4)
     tastes = generator.normal(size=(60, 3)) @ generator.normal(size=(3, 50))
     ratings = pd.DataFrame({"user": user, "item": item, "rating": 9 + tastes[user, item]})
+    if model.reads_order:
+        ratings["time"] = generator.permutation(len(ratings))
     params = {"rank": 3} if "rank" in model.model_fields else {}
     first, second = (
         recbench.fit(name, ratings, seed=seed, workers=1, **params).predictor.predict(user, item)
