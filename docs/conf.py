@@ -24,10 +24,12 @@ highlight_language = "text"
 smartquotes = False  # quotes and dashes in a description are what the user types
 
 default_role = "literal"
-autodoc_default_options = {"members": True, "exclude-members": "model_config, model_post_init"}
+autodoc_default_options = {"members": True, "exclude-members": "model_config, of, as_saved"}
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+napoleon_use_param = napoleon_use_rtype = False
 
 html_theme = "furo"
 html_extra_path = ["index.html"]

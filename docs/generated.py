@@ -154,6 +154,7 @@ def api() -> Blocks:
     yield "## Objects that you are given"
     for path in _HANDED_OVER:
         yield _autodoc(f"autoclass:: recbench.{path}()")
+    yield _autodoc("automethod:: recbench.blocks.workspace.Workspace.matrix")
     for module in ("registry", "testing"):
         yield from (f"## `recbench.{module}`", _autodoc(f"automodule:: recbench.{module}"))
 
@@ -222,5 +223,14 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
     source[0] = "\n\n".join([text, *(_sidebar(text) if page == app.config.root_doc else ())])
 
 
+def _no_type_before_a_colon(
+    app: Sphinx, what: str, name: str, thing: Any, options: Any, lines: list[str]
+) -> None:
+    """Napoleon reads an attribute's first line as "type: text", so give it an empty type."""
+    if what in ("attribute", "data", "property") and lines and lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _complete)
+    app.connect("autodoc-process-docstring", _no_type_before_a_colon, priority=400)
