@@ -158,6 +158,8 @@ def _describe(value: Any, store: Callable[[Any], str]) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not np.isfinite(value):
         return {"float": str(value)}
+    if isinstance(value, Path):  # a network's parameter may be one
+        return str(value)
     if value is None or isinstance(value, str | int | float):
         return value
     raise NotSavable(f"to_arrays gave a {type(value).__name__}, which cannot be saved")
