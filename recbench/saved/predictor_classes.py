@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from collections.abc import Collection, Iterator
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from recbench import predictors, registry
@@ -61,7 +62,8 @@ def _built_in(name: str) -> Any:
 
 
 def _called(name: str, *bases: type) -> Iterator[type]:
-    for kind in (kind for base in bases for kind in base.__subclasses__()):
+    kind: type
+    for kind in chain.from_iterable(base.__subclasses__() for base in bases):
         if kind.__name__ == name:
             yield kind
         yield from _called(name, kind)

@@ -24,7 +24,7 @@ from recbench.study.file.automatic import looks_like_counts, with_default_runs
 from recbench.study.file.source import Study
 from recbench.study.file.spec import RunSpec, StudySpec
 from recbench.study.listener import Listener
-from recbench.study.planning.estimate import check_disk, check_memory, streamed_bytes
+from recbench.study.planning.estimate import check_disk, check_memory, streamed_bytes, torch_bytes
 from recbench.study.planning.keys import Fit, list_fits, scoring_key
 from recbench.study.planning.protocol import (
     candidate_bytes,
@@ -62,7 +62,7 @@ class StudyPlan:
         if is_alone and all(run.streams for run in self.runs):  # other processes get copies
             plan = replace(plan, held=min(plan.held, streamed_bytes(self.dataset, self.splits)))
         candidates = candidate_bytes(self.study.spec.evaluate, self.dataset)
-        return replace(plan, held=plan.held + candidates)
+        return replace(plan, held=plan.held + candidates + torch_bytes(self.runs))
 
     @cached_property
     def scoring_key(self) -> str:
