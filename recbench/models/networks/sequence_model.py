@@ -28,7 +28,7 @@ class SequenceModel(TorchModel):
 
     rank: int = Field(64, ge=1)
     """The size of an item's embedding, and of the hidden states."""
-    max_length: int = Field(50, ge=1)
+    max_length: int = Field(50, ge=1, le=100_000)
     """How many of a user's newest events it reads. It learns from the older ones too."""
     dropout: float = Field(0.3, ge=0, le=0.99)
     """The share of the hidden values that are set to zero in training."""
