@@ -62,11 +62,43 @@ class FileSpec(Parameters):
     """One table. A bare path, DataFrame or sparse matrix stands for `{path = ...}`."""
 
     path: Any
-    """A file, relative to the study; from Python also a data frame or a SciPy sparse matrix."""
+    """A file, relative to the study. `*`, `?` and `[` are plain characters. From Python it may also
+    be a data frame or a SciPy sparse matrix. The extension gives the format:
+
+    - `.jsonl`, `.ndjson`, `.json`: one object a line, where the keys of the first 200 are the
+      header. A `.json` file may also be one object that gives each id a list.
+    - `.xlsx`, `.xlsm`: one sheet. A formula counts as its saved result.
+    - `.parquet`, `.parq`, `.pq`, or a folder of such parts. A subfolder such as `year=2024` is a
+      column. Names that start with `_` or `.` are skipped.
+    - `.mtx`, `.mm`: Matrix Market's coordinate form, with ids from 1.
+    - `.npz`: as `scipy.sparse.save_npz` writes it, with ids from 0.
+    - Any other: delimited text. Titles, comments and blank rows above the table are skipped. A
+      quote in a quoted cell is doubled, or else has a backslash. In tab, `::` and `|` files that
+      are valid in neither way, quotes are plain characters.
+
+    In a sparse matrix of ratings, the rows are the users and every stored cell counts, zeros too.
+    For links and tags, the non-zero cells count. Features and names need a table.
+    """
     format: Literal["lists", "counted-lists", "netflix", "matrix"] | None = None
-    """For text that is not one row a line. Other formats go by the file's extension."""
+    """For text that is not one row a line.
+
+    - "lists": an id and then its items, as in LightGCN's files. It also serves for tags and links.
+      If a line is an item and then its users, add `columns = [1, 0]`.
+    - "counted-lists": a count and then that many items, as in CiteULike's. The line's number, from
+      0, is the id.
+    - "netflix": an item and a colon, and then that item's rows of user, rating and date.
+    - "matrix": a user's rating of each item, where 0, `NA` or an empty cell is none. Ids count from
+      0, or with `header = true` stand in the first row and the first column.
+    """
     columns: list[Column] | None = None
-    """The columns to read, as header names or positions from 0."""
+    """The columns to read, as header names or positions from 0: for ratings, in the order user,
+    item, value, time. It is required when:
+
+    - a ratings file has five or more columns and no header, or a links or tags file has over two;
+    - the column that would be the user, the item or the value looks like something else, such as a
+      time or a row number;
+    - the header leaves a role unnamed, and the order does not settle it.
+    """
     sheet: str | None = None
     """The sheet to read, in a workbook that has several."""
     separator: str | None = Field(default=None, min_length=1, max_length=4)
@@ -134,7 +166,11 @@ class TimedFileSpec(FileSpec):
     """A table whose rows may have times."""
 
     time: ColumnOrFalse = None
-    """The column of times; false if there is none, whatever the header says."""
+    """The column of times, or false if there is none, whatever the header says.
+
+    A column that only the header names is left out, with a note, if it cannot be read. For tags
+    under a split by time, this key is required if another column may hold times.
+    """
 
 
 class RatingsSpec(TimedFileSpec):
@@ -155,11 +191,21 @@ class TagsSpec(TimedFileSpec):
     """Rows of (user or item, tag)."""
 
     by: ColumnOrFalse = None
-    """Of item tags: the column of users who gave them, so that held-out pairs' are dropped."""
+    """Of item tags: the column of users who gave them, so that the tags of held-out pairs can be
+    dropped; or false if there is none.
+
+    By default it is the one with a heading like `user` or `tagger`. The key is required if there
+    are several, or if a column with another heading holds ids of users. A column that is always 1,
+    or that counts something for each item, is not taken for one.
+    """
     on: ColumnOrFalse = None
     """Of user tags: the column of items on which they were put, to the same end."""
     tag_separator: str | None = None
-    """What divides several tags in one cell, as in `Action|Comedy`; "" for nothing."""
+    """What divides several tags in one cell, as in `Action|Comedy`; "" keeps cells whole.
+
+    Required if a tenth of the cells hold `|`, `,` or `;`. RecBole's `token_seq` columns are split
+    at spaces by default.
+    """
 
 
 TagSources = Annotated[

@@ -28,12 +28,24 @@ class FoldSpec(Parameters):
     """One split, given as files."""
 
     train: RatingsSpec
+    """The rows to learn from."""
     test: RatingsSpec
+    """The rows to test on."""
     validation: RatingsSpec | None = None
+    """The rows on which tuning is scored. They are never trained on."""
     negatives: FileSpec | None = None
-    """Each test user's fixed candidates, beside the test items."""
+    """A file of the items among which each user's test items are ranked. Either all folds have one
+    or none does.
+
+    A line is a user and an item; or, with `format = "lists"`, a user and then the items; or as in
+    NCF's files, with the test pair first. An item counts once. One that the user has a training or
+    validation row for is left out and counted, and so is one that a filter removed. A test user
+    with no negatives is an error, and so is an unknown id.
+    """
     name: str | None = Field(default=None, pattern=r"^\w([\w.-]*\w)?$", max_length=100)
-    """By default, the stem of the train file."""
+    """The split's name. By default it is the stem of the train file, with a number if two are
+    alike.
+    """
 
     @property
     def files(self) -> dict[str, RatingsSpec]:
@@ -45,7 +57,9 @@ class Core(Parameters):
     """The fewest ratings that a user and an item must have. One number stands for both."""
 
     users: int = Field(default=1, ge=1, strict=True)
+    """The fewest items that a user must have."""
     items: int = Field(default=1, ge=1, strict=True)
+    """The fewest users that an item must have."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,10 +68,18 @@ class Core(Parameters):
 
 
 class Subsample(Parameters):
-    """The most users and items to keep."""
+    """The most users and items to keep.
+
+    The users are those with most ratings of the `items` most-rated items. The items that they rated
+    are ranked by how many of them did. Three quarters of the places go to the top of that ranking,
+    and the rest are taken at even steps from the remainder, so that rare items stay in. Ties fall
+    in id order.
+    """
 
     users: int = Field(ge=1, strict=True)
+    """How many users are kept."""
     items: int = Field(ge=1, strict=True)
+    """How many items are kept."""
 
 
 class DataSpec(Parameters):
@@ -70,29 +92,61 @@ class DataSpec(Parameters):
     ratings: RatingsSpec | None = None
     """Rows of user, item, value and time. With no value they are implicit feedback."""
     transform: Literal["none", "log", "log1p"] = "none"
-    """Applied to the values last."""
+    """Applied to the values last. "log" needs values above 0, and "log1p" above -1."""
     zeros: Literal["value", "unrated"] | None = None
-    """Whether 0 is a rating or stands for none. Required where a quarter of the values are 0."""
+    """Whether 0 is a rating, or marks an interaction that has no rating. Required where over a
+    quarter of the rows are 0 and there are four or more distinct values.
+
+    An unrated row is a positive. It is not fitted as a rating, counts in no error, and passes
+    `transform` and `binarize` unchanged. Beside a rating of the same pair it is dropped.
+    """
     unrated: StrictBool | FiniteFloat | None = None
-    """Another value that stands for no rating, such as -1; false if there is none."""
+    """Another value that stands for no rating, such as -1, or false if there is none. Required
+    where exactly one negative value lies below four or more positive ones.
+    """
     missing_ids: Literal["drop", "keep"] | None = None
-    """Whether ratings whose user or item is `NA` or the like are left out, or that is an id."""
+    """"drop" leaves out the ratings whose user or item is empty, `NA`, `N/A`, `NaN`, `NULL`, `None`
+    or the like. "keep" takes such a word as an id.
+
+    Required where one of them stands among three or more ids that are all integers, or has five or
+    more rows and over twice as many as any other id.
+    """
     duplicates: Duplicates = "error"
-    """What becomes of a pair with several values."""
+    """What becomes of a pair that stands on several rows.
+
+    - "error": rows that agree are one rating, with the earliest time. Rows that differ stop the
+      run.
+    - "first", "last": the earliest or the latest row. The file's order decides among equal times,
+      and where there are none.
+    - "mean", "sum": of the values, with the latest time. With no values, "sum" counts the rows.
+    """
     binarize: StrictBool | FiniteFloat = False
-    """Make every value 1. A number first drops the rows whose value is below it."""
+    """Make the data implicit feedback. A number first drops the rows whose value is below it."""
     k_core: Core | None = None
-    """Drop users and items with fewer ratings than this, until none is left to drop."""
+    """Drop users and items with fewer distinct pairs than this, until none is left to drop."""
     subsample: Subsample | None = None
     """Keep a small, dense part of the data, chosen without looking at values."""
     user_links: LinksSpec | None = None
+    """Rows of (a, b), where user a borrows from user b: friends or trust. A link from an id to
+    itself is counted and left out.
+    """
     item_links: LinksSpec | None = None
+    """The same for items, such as citations."""
     user_tags: TagSources | None = None
+    """Rows of (user, tag), or a list of such files. Categories such as occupation go here."""
     item_tags: TagSources | None = None
+    """Rows of (item, tag), or a list of such files. Categories such as genre go here.
+
+    The tags of several files stay apart even where their ids are equal. An empty cell gives no tag.
+    """
     user_features: FileSpec | None = None
+    """Rows of a user and one or more numbers. A row has all its numbers or none."""
     item_features: FileSpec | None = None
+    """The same for items."""
     item_names: FileSpec | None = None
+    """Rows of (item, name), for display. Adding them refits no built-in model."""
     tag_names: FileSpec | None = None
+    """Rows of (tag, name), for display."""
     include_unrated: bool = False
     """Keep the users and items that only side data mentions."""
     tag_rows: Literal["train", "all"] = "train"

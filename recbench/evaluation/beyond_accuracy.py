@@ -19,7 +19,10 @@ class Novelty(RankingMetric):
 
 
 class TailShare(RankingMetric):
-    """Listed items in the tail / listed items. Items that tie at the head's end are in the tail."""
+    """Listed items in the tail / listed items. Items that tie at the head's end are in the tail.
+
+    The head is the most popular 20% of the training items. Cold items are in the tail.
+    """
 
     variant = "share of a list outside the most popular 20% of the training items"
     uses_hits = False
@@ -31,7 +34,10 @@ class TailShare(RankingMetric):
 
 
 class Gini(CatalogueMetric):
-    """Σ (2i − n − 1)·x_i / (n·Σ x), where x_1 ≤ ... ≤ x_n count the lists that hold each item."""
+    """Σ (2i − n − 1)·x_i / (n·Σ x), where x_1 ≤ ... ≤ x_n count the lists that hold each item.
+
+    It is 0 if all candidates are listed equally often, and lower is better.
+    """
 
     variant = "Gini index of how often each candidate item is listed, 0 if all equally often"
     higher_is_better = False

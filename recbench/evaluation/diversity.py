@@ -9,7 +9,10 @@ from recbench.evaluation.metrics import Lists, RankingMetric
 
 
 class Diversity(RankingMetric):
-    """1 − the mean cosine between two of a list's items, as sets of training users."""
+    """1 − the mean cosine between two of a list's items, as sets of training users.
+
+    A cold item has the cosine 0 with every other. A list of one item has no diversity.
+    """
 
     variant = "1 minus the mean cosine between a list's items, by their training users"
     uses_hits = False

@@ -49,11 +49,17 @@ class Lists:
     """The top-k lists of a block of users, each of whom has a relevant test item."""
 
     k: int
+    """The cut-off."""
     users: np.ndarray  # the users' numbers
+    """The users' numbers."""
     items: np.ndarray  # a row per user, best first, -1 past the end; min(k, all items) columns
+    """A row for each user, with the best item first and -1 past the list's end."""
     hits: np.ndarray  # bool, shaped like `items`: the item is relevant to the user
+    """Booleans shaped like `items`: whether the item is relevant to the user."""
     n_relevant: np.ndarray  # per user
+    """Each user's number of relevant items."""
     train: Training
+    """The training data."""
 
     @property
     def item_counts(self) -> np.ndarray:

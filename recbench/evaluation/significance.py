@@ -2,6 +2,14 @@
 
 A difference varies with the users who were tested, with the items where the split draws them,
 and with the seeds of the fits. Each of these gives a variance and its degrees of freedom.
+
+- For users and items, the degrees of freedom are n − 1, with n = (Σ rows)² / Σ rows² in the split
+  where that is least. For the two models' seeds they are Satterthwaite's.
+- The training items are drawn too. So one split's variance over items is added again, times test
+  rows / training rows, as in Nadeau and Bengio's corrected test.
+- What differs between fits in one user's score is part of two variances, and is counted once.
+- The standard error is at least 3 / users of the difference, so equal ones give no certainty.
+- The p-value is the level at which the interval just reaches 0, and is at least 10⁻¹².
 """
 
 from collections.abc import Iterable, Sequence

@@ -30,7 +30,9 @@ class EvaluateSpec(Parameters):
     """How fits are scored and compared."""
 
     k: list[Annotated[int, Field(ge=1, le=MAX_K)]] = Field(default=[], max_length=100)
-    """Cut-offs of the ranked lists; without any, nothing is ranked."""
+    """The lengths of the ranked lists. It is [10] for implicit data, for held-out users and with
+    negatives. In other studies nothing is ranked unless it is set.
+    """
     clip: bool = True
     """Clip predictions to the range of the training values before taking errors."""
     min_relevant: float | None = Field(default=None, allow_inf_nan=False)

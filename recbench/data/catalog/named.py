@@ -31,7 +31,11 @@ _FIRST_GENRE_COLUMN = 5
 
 
 def lastfm(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """HetRec 2011 Last.fm: log play counts, friends, and tags with who gave them and when."""
+    """HetRec 2011 Last.fm: log play counts, friends, and tags with who gave them and when.
+
+    92,834 play counts, with the names of artists and tags. Made by Cantador, Brusilovsky and Kuflik
+    from Last.fm. A local copy's folder is `hetrec2011-lastfm-2k`.
+    """
     check_no_options(spec)
     folder = locate(LASTFM, data_dir)
     keys: dict = {
@@ -53,7 +57,10 @@ def lastfm(spec: DataSpec, data_dir: Path | None) -> DataSpec:
 
 
 def ml_100k(spec: DataSpec, data_dir: Path | None) -> tuple[DataSpec, list[FoldSpec]]:
-    """MovieLens 100K: timed ratings, genres as tags, users' ages, and the folds u1 to u5."""
+    """MovieLens 100K: timed ratings, genres as tags, users' ages, and the folds u1 to u5.
+
+    100,000 ratings, with the films' titles. Made by GroupLens Research.
+    """
     check_no_options(spec)
     folder = locate(ML_100K, data_dir)
 

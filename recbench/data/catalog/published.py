@@ -79,22 +79,36 @@ WithFolds = tuple[DataSpec, list[FoldSpec]]
 
 
 def gowalla(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Gowalla check-ins, in the split of NGCF and LightGCN."""
+    """Gowalla check-ins, in the split of NGCF and LightGCN.
+
+    29,858 users and 40,981 items, with 810,128 training rows and 217,242 test rows. Collected by
+    Stanford's SNAP group.
+    """
     return _lists("gowalla", spec, data_dir)
 
 
 def yelp2018(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Yelp's businesses of 2018 and who reviewed them, in LightGCN's split."""
+    """Yelp's businesses of 2018 and who reviewed them, in LightGCN's split.
+
+    31,668 users and 38,048 items, with 1,237,259 training rows and 324,147 test rows. From Yelp.
+    """
     return _lists("yelp2018", spec, data_dir)
 
 
 def amazon_book(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Amazon's books and who reviewed them, in the split of NGCF and LightGCN."""
+    """Amazon's books and who reviewed them, in the split of NGCF and LightGCN.
+
+    52,643 users and 91,599 items. Collected by Julian McAuley's group.
+    """
     return _lists("amazon-book", spec, data_dir)
 
 
 def ml_1m_ncf(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """MovieLens 1M in NCF's split, with each user's latest rating and 99 negatives held out."""
+    """MovieLens 1M in NCF's split, with each user's latest rating and 99 negatives held out.
+
+    6,040 users and 3,706 items, with 994,169 training rows. Made by GroupLens Research. The ratings
+    are kept; NCF's paper treats them as implicit feedback, which is `binarize = true`.
+    """
     *paths, negatives = _paths("ml-1m-ncf", spec, data_dir)
     parts = []
     for path in paths:
@@ -105,17 +119,26 @@ def ml_1m_ncf(spec: DataSpec, data_dir: Path | None) -> WithFolds:
 
 
 def douban(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Douban film ratings with friendships, in the split of Monti, Bronstein and Bresson."""
+    """Douban film ratings with friendships, in the split of Monti, Bronstein and Bresson.
+
+    2,999 users and 3,000 items, with 123,202 training and 13,689 test ratings from 1 to 5.
+    """
     return _with_graphs("douban", spec, data_dir, user_links="W_users")
 
 
 def flixster(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Flixster ratings with user and film graphs, in the split of Monti, Bronstein and Bresson."""
+    """Flixster ratings with user and film graphs, in the split of Monti, Bronstein and Bresson.
+
+    3,000 users and 3,000 items, with 23,556 training and 2,617 test ratings from 0.5 to 5.
+    """
     return _with_graphs("flixster", spec, data_dir, user_links="W_users", item_links="W_movies")
 
 
 def yahoo_music(spec: DataSpec, data_dir: Path | None) -> WithFolds:
-    """Yahoo! Music ratings with a track graph, in the split of Monti, Bronstein and Bresson."""
+    """Yahoo! Music ratings with a track graph, in the split of Monti, Bronstein and Bresson.
+
+    1,357 users and 3,000 items, with 4,802 training and 533 test ratings from 1 to 100.
+    """
     return _with_graphs("yahoo-music", spec, data_dir, item_links="W_tracks")
 
 

@@ -78,7 +78,12 @@ class SyntheticOptions(Parameters):
 
 
 def synthetic(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """Last.fm-shaped listening data, made offline. Options: scale, or users and items; seed."""
+    """Last.fm-shaped listening data, made offline. Options: scale, or users and items; seed.
+
+    It has a long tail, communities of friends and of tags that help to predict its tastes, and
+    untagged items. The ratings per user, the friends per user and the density of the tag cosines
+    stay the same at every scale.
+    """
     tables = _tables(SyntheticOptions.parse(spec.options, "[data] options"))
     for table in tables.values():
         table.attrs["origin"] = "generated"

@@ -42,7 +42,12 @@ class _WithHistory(SplitKind):
 
 
 class HeldOutUsers(_WithHistory):
-    """Whole users leave training. A part of their rows is given at test time."""
+    """Whole users leave training. A part of their rows is given at test time.
+
+    The history has at least one row, and leaves at least one to test. The model is shown its items
+    and not its ratings, so this split ranks and reports no errors. Tuning holds out training users
+    in the same way.
+    """
 
     test: Share = 0.1
     """The share of the users with two rows or more who leave training."""

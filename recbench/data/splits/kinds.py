@@ -152,7 +152,12 @@ class SplitKind(Parameters):
 
 
 class Random(SplitKind):
-    """Test rows drawn at random."""
+    """Test rows drawn at random.
+
+    With the n rows sorted by user and then by item, the test positions are:
+
+        numpy.random.default_rng(seed).permutation(n)[:round(test * n)]
+    """
 
     test: Share = 0.2
     """The share of rows held out."""
@@ -173,7 +178,11 @@ class Random(SplitKind):
 
 
 class KFold(SplitKind):
-    """Cross-validation: every row is tested once per seed."""
+    """Cross-validation: every row is tested once per seed.
+
+    The permutation of `random` is cut into parts by `numpy.array_split`. The splits are named
+    `fold1`, `fold2` and so on, or with several seeds like `seed0-fold1`.
+    """
 
     folds: int = Field(default=5, ge=2, le=MAX_SPLITS)
     """How many parts the rows are dealt into."""
@@ -201,7 +210,15 @@ class KFold(SplitKind):
 
 
 class Given(SplitKind):
-    """Folds that come as files, or a named data set's official ones."""
+    """Folds that come as files, or a named data set's official ones.
+
+    The data set is the union of the files. These mistakes are refused:
+
+    - A pair is in two files of one fold, or has different values in two folds.
+    - Some files have a value column and others have none.
+    - A held-out file shares neither users nor items with its train file, or shares them only when
+      case and leading zeros are ignored.
+    """
 
     folds: list[FoldSpec] = Field(default=[], max_length=MAX_SPLITS)
     """The files of each fold; none for a data set with official folds."""

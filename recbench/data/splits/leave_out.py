@@ -85,7 +85,10 @@ class FromEachUser(SplitKind):
 
 
 class LeaveOut(FromEachUser):
-    """`n` test rows from each user who has more than `n`."""
+    """`n` test rows from each user who has more than `n`.
+
+    Tuning holds out `n` more rows of each user.
+    """
 
     n: int = Field(default=1, ge=1, lt=2**31)
     """Rows held out per user."""

@@ -14,7 +14,13 @@ from recbench.data.splits.leave_out import FromEachUser, among_last, places_from
 
 
 class PerUser(FromEachUser):
-    """The same share of each user's rows held out."""
+    """The same share of each user's rows held out.
+
+    Both shares are of all of the user's rows, rounded to the nearest whole number, and a half to
+    the even one. One row always stays in training, and the validation rows give way first. A user
+    whose test share rounds to 0 is not tested. Without validation rows, tuning holds out a share of
+    each user's training rows.
+    """
 
     test: Share = 0.2
     """The share of a user's rows that is tested."""

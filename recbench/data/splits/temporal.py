@@ -33,12 +33,20 @@ Cut = Annotated[int | float | None, BeforeValidator(_as_number)]
 
 
 class Temporal(SplitKind):
-    """One cut in time: every test row is later than every training row."""
+    """One cut in time: every test row is later than every training row.
+
+    Rows up to and including the cut are trained on. Tuning makes an earlier cut. With k `folds` it
+    makes k + 1 periods, and tests each but the first on those before it.
+    """
 
     test: Share = 0.2
     """The share of rows after the cut, as nearly as equal times allow."""
     cut: Cut = None
-    """Instead of `test`: the last moment of training, as a date, a time or as the file has it."""
+    """Instead of `test`: the last moment of training, as a TOML date, a date-time or a number.
+
+    A bare date means the midnight at which that day starts, and a time with no offset is UTC. A
+    number is read like the file's times, so it can be copied from the file.
+    """
     validation: float = Field(default=0.0, ge=0, lt=1)
     """The share of all rows, just before the cut, on which tuning and early stopping are scored.
 

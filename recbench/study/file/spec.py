@@ -17,13 +17,27 @@ class Stop(Parameters):
     """When a fit by steps is stopped."""
 
     max_steps: int = Field(1000, ge=1)
+    """The most steps. The fit then ends as `max-steps`."""
     seconds: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """The most training time. The fit then ends as `time-limit`.
+
+    The clock runs only inside the steps, so it leaves out compilation, preparation and scoring.
+    `loop` and `sgd` can stop within a pass.
+    """
     loss: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """A training mean squared error that is good enough."""
+    """For solvers: a training mean squared error that is good enough. The fit ends as `target`."""
     tolerance: float = Field(1e-4, ge=0, lt=1)
-    """Converged means that the objective changed by less than this share in each step..."""
+    """For solvers: the fit has `converged` when each of the last `window` steps changed the
+    objective by less than this share.
+
+    The gains must also be shrinking so fast that all those to come add up to under 100 times this.
+    A few exact steps from a copy of the factors, off the clock, must then gain under 1%, or ten
+    times this if that is more. So that the penalty on a large mean cannot swamp these shares, the
+    objective counts for at most twice the loss of the best constant, or twice the fit's own loss if
+    that is greater.
+    """
     window: int | None = Field(None, ge=1, le=10_000)
-    """...for this many steps in a row. By default, as many as the solver asks for."""
+    """By default 2 for `als` and `svd`, 10 for `vectorized`, and 15 for `loop` and `sgd`."""
     metric: str | Literal[False] | None = None
     """Stop early, at the step where this score is best on validation rows.
 
@@ -46,21 +60,41 @@ class Tuning(Parameters):
     """How parameters are searched, inside each split's training rows."""
 
     folds: int | None = Field(None, ge=2, le=MAX_SPLITS)
+    """Cross-validate in this many folds, in place of one hold-out."""
     holdout: float = Field(0.2, gt=0, lt=1)
+    """The share of the training rows on which trials are scored, where the split has no validation
+    rows.
+    """
     trials: int = Field(20, ge=1, le=MAX_TRIALS)
     """The most trials. A grid that the study spells out is tried in full unless this is set."""
     random_trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
-    """The random points with which a search of ranges begins. By default they follow `trials`."""
+    """The points with which a search of ranges begins: the defaults, and then random ones. By
+    default a third of `trials`, from 2 to 10.
+
+    Raising `trials` reuses every earlier trial only if this number stays the same. After a search
+    of 20 trials, set it to 6.
+    """
     once: bool = False
     """Search on the first split alone, and give its choice to every split."""
     metric: str | None = None
+    """The score that decides, such as `mae` or `recall@20`. By default it is the stopping metric;
+    else `rmse`, or for a model that only ranks, NDCG at the smallest `k`.
+    """
 
 
 class Range(Parameters):
+    """The values between two numbers, for `tune`."""
+
     low: float = Field(allow_inf_nan=False)
+    """The least value."""
     high: float = Field(allow_inf_nan=False)
+    """The greatest value."""
     log: bool = False
+    """Sample on a logarithmic scale."""
     step: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Take only `low`, `low + step` and so on, which must end at `high`. If the budget pays for
+    every step, each is tried once.
+    """
 
     @property
     def steps(self) -> int:
@@ -93,22 +127,55 @@ class Published(Parameters):
     __pydantic_extra__: dict[str, StrictFloat]
 
     source: str = Field(min_length=1, max_length=500)
+    """Where the figures come from, as the tables should say it."""
 
 
 class RunSpec(Parameters):
+    """A model with its settings."""
+
     model: str | None = None
+    """A name from `recbench list`. A run with only `label` and `published` has none."""
     label: str | None = Field(None, min_length=1, max_length=200)
+    """The run's name in tables, which no other run may have. By default it is the model's name."""
     latex: str | None = Field(None, min_length=1, max_length=500)
     """Stands for the label in LaTeX tables, as it is."""
     solvers: list[dict[str, Any]] | None = Field(None, min_length=1)
+    """For a factor model: a list of names, or of tables with a `name`, the solver's settings and
+    optionally a `stop`. A solver that is listed twice is shown as `sgd#2`.
+    """
     params: dict[str, Any] = Field(default={})
+    """The model's parameters."""
     stop: Stop = Stop()
+    """Overrides `[stop]`, key by key."""
     tune: Any = Field(default={})
+    """What to search: true for the model's own search space, a list of names for a part of it, or a
+    table that gives each parameter a list, a range or true.
+    """
     tuning: Tuning = Tuning()
+    """Overrides `[tuning]`, key by key."""
     sensitivity: Any = False
+    """Which parameters to vary around their chosen values: true for the tuned ones, a list of
+    names, or a table of their values.
+
+    The first two are fitted in every combination, and each further one by itself. Where no values
+    are given, the first of these rules that applies picks them:
+
+    - the list over which the parameter is tuned;
+    - an eighth and a quarter of its range to either side, and never outside it;
+    - both of true and false;
+    - a quarter, a half, twice and four times a number other than 0;
+    - the model's own list, or five values across its own range.
+
+    Every split tries the same points, which lie around the first split's choice.
+    """
     ablation_of: str | None = None
+    """The label of the run of which this is a reduced form. It takes that run's `params`,
+    `solvers`, `stop` and tuned values. Another model takes the parameters that the two share.
+    """
     retune: bool = False
+    """Have an ablation search its parent's space afresh."""
     published: Published | None = None
+    """Someone else's figures for this model, which tables show beside ours."""
 
     @property
     def name(self) -> str:
@@ -156,21 +223,36 @@ class RunSpec(Parameters):
 
 
 class StudySpec(Parameters):
+    """The top level of a study file. In TOML, plain keys must stand above the first table."""
+
     data: DataSpec = DataSpec()
+    """The ratings, the side data and their preparation."""
     name: str | None = None
+    """The report's title. By default it is the file's name."""
     seed: int = Field(0, ge=0)
+    """Seeds the models, the tuning splits, sampled negatives and the order of ties."""
     model_seeds: list[Annotated[int, Field(ge=0, strict=True)]] | None = Field(
         None, min_length=1, max_length=MAX_SPLITS
     )
-    """Every fit that draws random numbers is repeated with each of these."""
+    """Every fit that draws random numbers is repeated with each of these. A study with `highlight`
+    or an ablation, and fewer than three splits, gets three by default.
+    """
     plugins: list[str] = Field(default=[])
+    """Python files to load, relative to the study. They run with your rights."""
     block_size: int | None = Field(None, ge=1, le=8192)
+    """Fixes the side of a store's blocks, which otherwise follows from `--memory`."""
     split: dict[str, Any] = Field(default={})
+    """Which rows are held out: a `kind`, and that kind's keys."""
     evaluate: EvaluateSpec = EvaluateSpec()
+    """What is measured, and against which reference."""
     stop: Stop = Stop()
+    """When a fit by steps ends, for every run."""
     tuning: Tuning = Tuning()
+    """How parameters are searched, for every run."""
     report: ReportSpec = ReportSpec()
+    """What the main tables show."""
     runs: list[RunSpec] = Field(default=[])
+    """One for each model. With none, recbench picks them as it does for a bare ratings file."""
 
     @field_validator("model_seeds")
     @classmethod
