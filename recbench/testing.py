@@ -5,6 +5,7 @@ Each check raises `AssertionError` with the promise that was broken.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -19,6 +20,7 @@ from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
 from recbench.data.dataset import Dataset, Rows, Side, Split, Tags
+from recbench.data.sequences import number_events
 from recbench.data.splits.kinds import NoSplit
 from recbench.data.training import Training
 from recbench.evaluation.metrics import ErrorMetric
@@ -73,6 +75,8 @@ def check_model(name: str, params: dict[str, Any] | None = None, solver: str | N
         "a rank above the matrix's size": (ratings, {"rank": _ITEMS + 3}),
         "reg = 0": (ratings, {"reg": 0.0}),
     }
+    if cls.reads_order:
+        cases["repeated items"] = _with_repeats(ratings), {}
     for case, (train, changes) in cases.items():
         if all(accepts(cls, name, value) for name, value in changes.items()):
             with _worker(threads=1) as worker:
@@ -160,7 +164,9 @@ def sample_training(low: int, high: int, side_data: bool = True, seed: int = 0) 
     generator = np.random.default_rng(seed)
     user, item = np.nonzero(generator.random((_USERS - 1, _ITEMS - 1)) < 0.5)
     values = generator.integers(low, high, len(user), endpoint=True).astype(np.float64)
-    rows = Rows(user.astype(np.int32), item.astype(np.int32), values, values)
+    time = np.random.default_rng(seed).permutation(len(user)).astype(np.float64)
+    place = number_events(user, time, np.arange(len(user)))
+    rows = Rows(user.astype(np.int32), item.astype(np.int32), values, values, time, place=place)
     user_ids, item_ids, tag_ids = (
         np.array([str(n + 1) for n in range(size)], object) for size in (_USERS, _ITEMS, _TAGS)
     )
@@ -171,6 +177,13 @@ def sample_training(low: int, high: int, side_data: bool = True, seed: int = 0) 
     owner, tag = np.nonzero(generator.random((_ITEMS, _TAGS)) < 0.3)
     tags = Tags(owner.astype(np.int32), tag.astype(np.int32), tag_ids, tag_ids)
     return Training(rows, Side(user_ids, links=links), Side(item_ids, tags=tags), split="sample")
+
+
+def _with_repeats(train: Training) -> Training:
+    """Each event comes twice in a row."""
+    events = train.rows.take(np.repeat(np.arange(len(train.rows)), 2))
+    place = 2 * events.place + np.int32(np.arange(len(events)) % 2)  # type: ignore[operator]
+    return replace(train, ordered=replace(events, place=place))
 
 
 @contextmanager
@@ -193,7 +206,7 @@ def _fit(
     table = {"model": name, "params": params} | ({"solvers": solver} if takes_solver else {})
     spec = StudySpec.parse({"stop": {"max_steps": _STEPS}, "runs": [table]}, name)
     (run,) = plan_runs(spec, Path.cwd())
-    dataset = Dataset("sample", train.rows, train.users, train.items)
+    dataset = Dataset("sample", train.rows, train.users, train.items, ordered=train.ordered)
     rows = np.arange(len(train.rows), dtype=np.int32)
     split = Split(train.split, rows, rows[:0])
     task = Task(run, split, dataset, NoSplit(), spec.evaluate, 0, "", worker.workspace.plan)
@@ -228,17 +241,30 @@ def _check_lists(predictor: Predictor, what: str) -> None:
         and _are_close(best[items >= 0], np.take_along_axis(unseen, items, axis=1)[items >= 0]),
         f"{what}: top_k must list the unseen items that score_users puts first",
     )
-    if (folded := predictor.fold_in(seen)) is not None:
+    if (folded := predictor.folded_in(_histories(predictor))) is None:
+        return
+    _require(
+        bool(np.isfinite(scores := _all_scores(folded)).all()),
+        f"{what}: a new user's history must give finite scores, even if it is empty",
+    )
+    if predictor.reads_order:
+        backwards = predictor.folded_in(_histories(predictor).take(np.arange(_USERS)[::-1]))
         _require(
-            bool(np.isfinite(_all_scores(folded)).all()),
-            f"{what}: a new user's history must give finite scores, even if it is empty",
+            backwards is not None and _are_close(_all_scores(backwards)[::-1], scores),
+            f"{what}: fold_in must score each sequence by itself, whatever its row",
         )
+
+
+def _histories(predictor: Predictor) -> Any:
+    train = sample_training(1, 5)
+    return train.sequences if predictor.reads_order else train.matrix()
 
 
 def _check_folding_in(model: Model, predictor: Predictor, what: str) -> None:
     if model.can_fold_in() and predictor.ranking == "full":
+        ranker = predictor.for_ranking()
         _require(
-            predictor.for_ranking().fold_in(sample_training(1, 5).matrix()) is not None,
+            ranker.folded_in(_histories(ranker)) is not None,
             f"{what}: it says that it folds in, so its predictor's fold_in must give a predictor",
         )
 

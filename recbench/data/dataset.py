@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -131,6 +131,11 @@ class Side(ReadOnly):
     def __len__(self) -> int:
         return len(self.ids)
 
+    def copy(self) -> "Side":
+        """On the same memory."""
+        own = {field.name: vars(self)[field.name] for field in fields(self)}
+        return Side(**own | {"tags": own["tags"] and replace(own["tags"])})
+
     @cached_property
     def text_bytes(self) -> int:
         """The memory that the ids and names take, as Python's strings."""
@@ -175,6 +180,16 @@ class Split(ReadOnly):
         more = [part for part in (self.history, self.negatives) if part is not None]
         more += [self.tuning.digest] if self.tuning else []
         return digest(self.train, self.test, self.validation, self.cut, *more)
+
+
+@dataclass(frozen=True, eq=False)
+class ListedNegatives(ReadOnly):
+    """What a file of negatives lists, before any split."""
+
+    label: str
+    pairs: sparse.csr_array  # users × items: how often it lists each
+    lost: np.ndarray  # by user: how many of the listed items the filters removed
+    keeps_seen: bool  # an item that the user already has may be a negative
 
 
 class Interactions:
@@ -242,6 +257,7 @@ class Dataset(ReadOnly, Interactions):
     events: Events | None = None  # kept for a split by time, if some pair repeats
     tag_sources: tuple[int, int] = (1, 1)  # how many files hold the users' tags, and the items'
     ordered: Rows | None = None
+    negatives: "ListedNegatives | None" = None  # of the file under [evaluate], for every split
 
     @cached_property
     def digest(self) -> str:

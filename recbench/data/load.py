@@ -21,20 +21,22 @@ from recbench.common.bands import (
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Events, Rows, Split
 from recbench.data.event_table import EventTable, Numbering
+from recbench.data.file_spec import FileSpec
 from recbench.data.filters import apply_filters, filter_events
 from recbench.data.ids import positions_in, sorted_ids
-from recbench.data.negative_files import with_negatives
-from recbench.data.rating_files import read_rating_files
+from recbench.data.negative_files import read_negatives
+from recbench.data.rating_files import Keep, read_rating_files
 from recbench.data.readers.tables import Reader
 from recbench.data.readers.times import in_seconds
 from recbench.data.sequences import number_events
 from recbench.data.side import SideData
 from recbench.data.spec import DataSpec, FoldSpec, Overlap
+from recbench.data.splits.negatives import with_negatives
 from recbench.data.summary import summarise
 from recbench.data.values import ValueRules
 
 _PREPARATION = (
-    *("duplicates", "zeros", "unrated", "missing_ids", "binarize"),
+    *("values", "duplicates", "zeros", "unrated", "missing_ids", "binarize"),
     *("k_core", "subsample", "include_unrated"),
 )
 
@@ -48,6 +50,8 @@ def load_dataset(
     overlap: Overlap = "error",
     events: bool = False,
     order: bool = False,
+    repeats_count: bool = False,
+    negatives: FileSpec | None = None,
     memory: int | None = None,
     workers: int = 1,
     progress: Callable[[str], None] = lambda text: None,
@@ -58,7 +62,8 @@ def load_dataset(
     With `folds`, the rows are the union of their files. Paths are relative to `base`; named data
     sets are looked for in `data_dir`, and downloaded if it is None. With `events`, a log in which
     pairs repeat is kept beside its pairs, for a split by time to divide. With `order`, each event
-    that has a time gets its place among its user's, which changes no hash.
+    that has a time gets its place among its user's, which changes no hash. With
+    `repeats_count`, a held-out file may repeat a training pair, and so may a negative.
     """
     if folds and spec.ratings is not None:
         raise InputError("[data]: given folds hold all the ratings, so leave `ratings` out")
@@ -72,7 +77,8 @@ def load_dataset(
     elif spec.ratings is None and not official:
         raise InputError('[data] needs `ratings = "FILE"`, or a `name` such as "lastfm"')
     reader = Reader(Path(base), memory, workers, progress)
-    dataset = _load(spec, list(folds or official), overlap, reader, events, order)
+    keep = Keep(events, order, repeats_count, overlap)
+    dataset = _load(spec, list(folds or official), reader, keep, negatives)
     pa.default_memory_pool().release_unused()
     for split in dataset.folds if folds else ():
         if empty := _empty_part(split):
@@ -94,14 +100,9 @@ def _resolve_name(spec: DataSpec, data_dir: Path | None) -> tuple[DataSpec, Sequ
 
 
 def _load(
-    spec: DataSpec,
-    folds: list[FoldSpec],
-    overlap: Overlap,
-    reader: Reader,
-    keep_events: bool,
-    keep_order: bool,
+    spec: DataSpec, folds: list[FoldSpec], reader: Reader, keep: Keep, negatives: FileSpec | None
 ) -> Dataset:
-    files = read_rating_files(spec, folds, overlap, reader, keep_events, keep_order)
+    files = read_rating_files(spec, folds, reader, keep)
     table, numbering, in_row_order = files.pairs, files.numbering, files.in_row_order
     reader.progress("filtering and numbering the ratings")
     notes = files.notes + apply_filters(table, spec, (len(numbering.users), len(numbering.items)))
@@ -120,7 +121,7 @@ def _load(
     side_data = SideData(spec, {"user": numbering.users, "item": numbering.items})
     side_data.read(reader)
     ordered = files.ordered and _in_id_order(_rows(files.ordered, side_data, True)[0], [])[0]
-    rows, user_ids, item_ids = _rows(table, side_data, keep_order and ordered is None)
+    rows, user_ids, item_ids = _rows(table, side_data, keep.order and ordered is None)
     del files, table
     if not has_events:
         rows = replace(rows, value=rules.transformed(rows.raw))
@@ -147,9 +148,13 @@ def _load(
         preparation={key: settings[key] for key in _PREPARATION if key in settings},
     )
     for number, (fold, split) in enumerate(zip(folds, dataset.folds, strict=False)):
-        if fold.negatives is not None and not _empty_part(split):
-            splits[number], said = with_negatives(split, fold.negatives, dataset, numbering, reader)
-            notes += said
+        if fold.negatives is not None and negatives is None and not _empty_part(split):
+            listed = read_negatives(fold.negatives, dataset, numbering, reader, keep.seen)
+            splits[number], said = with_negatives(split, listed, dataset)
+            notes += [f"fold {split.name!r}: {note}" for note in said]
+    if negatives is not None:
+        listed = read_negatives(negatives, dataset, numbering, reader, keep.seen)
+        dataset = replace(dataset, negatives=listed)
     notes += [summarise(dataset, spec), *side_data.notes]
     return replace(dataset, folds=tuple(splits), notes=tuple(notes))
 

@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.common import limits
-from recbench.common.bands import cast, is_in_sorted, map_bands, positions_of, run_starts, take
+from recbench.common.bands import (
+    cast,
+    count_where,
+    is_in_sorted,
+    map_bands,
+    positions_of,
+    run_starts,
+    take,
+)
 from recbench.common.errors import InputError
 from recbench.data.event_table import EventTable, Numbering
 from recbench.data.ids import is_missing, notes_on_odd_ids, sorted_ids
@@ -24,6 +32,15 @@ from recbench.data.values import ValueRules, check_no_unrated_code, check_zeros_
 Place = tuple[int, str]  # a fold's number and part, or (-1, "ratings")
 
 _CHOOSE_A_RULE = 'remove one, or set `duplicates` under [data] to "first", "last", "mean" or "sum"'
+
+
+class Keep(NamedTuple):
+    """What a study needs of the files besides their pairs."""
+
+    events: bool  # for a split by time to divide
+    order: bool
+    seen: bool  # held-out rows that repeat a training pair
+    overlap: Overlap  # with "drop", those are left out in any case
 
 
 class FoldFile(NamedTuple):
@@ -51,17 +68,12 @@ class RatingFiles:
 
 
 def read_rating_files(
-    spec: DataSpec,
-    folds: Sequence[FoldSpec],
-    overlap: Overlap,
-    reader: Reader,
-    keep_events: bool,
-    keep_order: bool,
+    spec: DataSpec, folds: Sequence[FoldSpec], reader: Reader, keep: Keep
 ) -> RatingFiles:
     files = {(-1, "ratings"): spec.ratings} if spec.ratings is not None else {}
     files |= {(n, part): file for n, fold in enumerate(folds) for part, file in fold.files.items()}
     tables = {
-        place: read_ratings(reader, file, place[1], spec.missing_ids)
+        place: read_ratings(reader, file, place[1], spec.missing_ids, spec.values)
         for place, file in files.items()
     }
     _check_tables(tables, spec)
@@ -77,6 +89,11 @@ def read_rating_files(
             raise InputError(f"every row of {table.source.label} lacks its user or its item")
         if dropped := len(table.user) - len(log):
             table.notes.append(f"missing_ids: {dropped:,} rows left out, with no user or no item")
+        if spec.values and (dropped := count_where(np.isnan, log.value)):
+            if dropped == len(log):
+                raise InputError(f"`values` drops every row of {table.source.label}; keep a word")
+            log.keep(positions_of(~map_bands(np.isnan, log.value)))
+            table.notes.append(f"values: {dropped:,} rows left out, whose words are false")
         if files[place].row_order:
             log.time = cast(log.origin, np.float64)
         if (code := rules.unrated) and spec.zeros == "unrated":  # two codes become one
@@ -89,7 +106,7 @@ def read_rating_files(
             merged = len(log) - len(parts[place])
             table.notes.append(f"{merged:,} rows merged into another of their pair ({how})")
         if place[0] < 0 or spec.ratings is None:  # official folds only repeat the ratings
-            logs += [replace(log)] * (keep_events or keep_order)
+            logs += [replace(log)] * (keep.events or keep.order or keep.seen)
             repeats |= len(log) > len(parts[place])
             notes += table.notes
     if folds and spec.ratings is not None:
@@ -97,21 +114,29 @@ def read_rating_files(
     notes += notes_on_odd_ids(numbering.users, "user") + notes_on_odd_ids(numbering.items, "item")
     pa.default_memory_pool().release_unused()
 
-    fold_keys = {}
+    fold_keys, shared = {}, False
     for number, name in enumerate(fold_names(folds)):
         own = {part: pairs for (fold, part), pairs in parts.items() if fold == number}
-        notes += [f"fold {name!r}: {note}" for note in separate_parts(own, overlap, numbering)]
+        if keep.seen and keep.overlap == "error" and spec.ratings is None:
+            shared |= any(
+                is_in_sorted(a.key, b.key).any() for a, b in combinations(own.values(), 2)
+            )
+        else:
+            notes += [f"fold {name!r}: {n}" for n in separate_parts(own, keep.overlap, numbering)]
         fold_keys[name] = {p: FoldFile(own[p].key, origins[number, p]) for p in own}
     pairs = EventTable.union(list(parts.values()))
     if len(parts) > 1:
-        pairs.check_repeats_agree(numbering, ValueRules(), "all folds must agree on a pair's value")
+        if not shared:
+            fix = "all folds must agree on a pair's value"
+            pairs.check_repeats_agree(numbering, ValueRules(), fix)
         pairs.keep(run_starts(pairs.key))
     events = ordered = None
-    if pairs.time is not None and repeats and keep_events:
+    if shared or (pairs.time is not None and repeats and keep.events):
         events = EventTable.union(logs)
-        events.sort_repeats(rules)
+        if events.time is not None:
+            events.sort_repeats(rules)
         fold_keys = fold_keys if spec.ratings is None else {}
-    elif pairs.time is not None and repeats and keep_order:
+    elif pairs.time is not None and repeats and keep.order:
         for earlier, log in combinations(logs, 2):  # several folds hold the same events
             log.keep(positions_of(~is_in_sorted(log.key, earlier.key)))
         ordered = EventTable.union(logs)
@@ -135,11 +160,18 @@ def _check_tables(tables: dict[Place, RatingsTable], spec: DataSpec) -> None:
             )
         if part in ("test", "validation"):
             table.notes += check_ids_match(tables[fold, "train"], table)
+    if spec.values and not has_values:
+        raise InputError(
+            f"{first.source.label} has no value column for `values` to read; name the column of "
+            "words third in its `columns`"
+        )
     if spec.transform != "none" and not (has_values or spec.duplicates == "sum"):
         raise InputError(
             f"{first.source.label} has no value column for `transform` to work on; "
             'leave it out, or count repeated pairs with `duplicates = "sum"`'
         )
+    if spec.values:  # the study has chosen these numbers itself
+        return
     columns = [table.value for table in tables.values() if table.value is not None]
     label = first.source.label if len(tables) == 1 else "the folds"
     if columns and spec.zeros is None:

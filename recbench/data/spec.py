@@ -91,6 +91,12 @@ class DataSpec(Parameters):
     """The named data set's own settings."""
     ratings: RatingsSpec | None = None
     """Rows of user, item, value and time. With no value they are implicit feedback."""
+    values: dict[str, StrictBool | FiniteFloat] | None = Field(default=None, min_length=1)
+    """A number for each word in the value column, as in `{ view = 1, buy = 5, remove = false }`.
+
+    `false` leaves those events out, and a word that is not listed is an error. `duplicates` says
+    how the numbers of one pair's events are merged.
+    """
     transform: Literal["none", "log", "log1p"] = "none"
     """Applied to the values last. "log" needs values above 0, and "log1p" above -1."""
     zeros: Literal["value", "unrated"] | None = None
@@ -182,6 +188,9 @@ class DataSpec(Parameters):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        for word, value in (self.values or {}).items():
+            if value is True:
+                raise ValueError(f"in `values`, give {word!r} a number, or false to leave it out")
         if self.unrated is True:
             raise ValueError("`unrated` is the value that stands for no rating, or false")
         if self.unrated is not False and self.unrated == 0:

@@ -107,7 +107,7 @@ class Training(ReadOnly, Interactions):
                 "to fit; change [split] or use more data"
             )
         rows = replace(self.rows.where(keep))
-        users, items = _copy_of(self.users), _copy_of(self.items)
+        users, items = self.users.copy(), self.items.copy()
         return replace(self, rows=rows, users=users, items=items, events=None)
 
 
@@ -138,10 +138,6 @@ def training_of(source: Dataset | Training, split: Split) -> Training:
 def with_sides_of(dataset: Dataset, train: Training) -> Dataset:
     """What a split's `tuning` divides: the data, less the tags that the test rows give away."""
     return replace(dataset, users=train.users, items=train.items)
-
-
-def _copy_of(side: Side) -> Side:
-    return replace(side, tags=None if side.tags is None else replace(side.tags))
 
 
 def _without_leaks(side: Side, owner: np.ndarray, other: np.ndarray, cut: float | None) -> Side:

@@ -57,7 +57,7 @@ class ItemTotals:
                 items = band.rated_items[chosen]
                 for name, loss in band.losses.items():
                     self._add(name + suffix, (items, loss[chosen]), (items, None))
-        if (lists := band.lists) is None or band.relevant_items is None:
+        if (lists := band.lists) is None:
             return
         for column, (k, metric) in self._metrics.items():
             top = lists.top(k)
@@ -65,7 +65,7 @@ class ItemTotals:
                 continue
             for suffix, chosen in band.user_subsets.items():
                 hits, shares = top.hits & chosen[:, None], chosen / lists.n_relevant
-                counts = band.relevant_items, np.repeat(shares, lists.n_relevant)
+                counts = lists.relevant_items, np.repeat(shares, lists.n_relevant)
                 self._add(column + suffix, (top.items[hits], credit[hits]), counts)
 
     def _add(self, column: str, *sums_and_counts: tuple[np.ndarray, np.ndarray | None]) -> None:

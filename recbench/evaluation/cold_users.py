@@ -1,5 +1,6 @@
 """Cold users get the popularity order, unless the model has learnt about them from side data."""
 
+from collections import defaultdict
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,7 +53,7 @@ def _can_fold_in(predictor: Predictor, popularity: np.ndarray) -> bool:
     """One that cannot knows a user from training alone. It is tried on a history of one item."""
     ranker = predictor.for_ranking()
     history = Sequences(np.arange(2), np.int32([popularity.argmax()]), len(popularity))
-    return ranker.fold_in(history if ranker.reads_order else history.matrix()) is not None
+    return ranker.folded_in(history if ranker.reads_order else history.matrix()) is not None
 
 
 class _WithColdStart(Predictor):
@@ -109,24 +110,42 @@ class _WithColdStart(Predictor):
 
 
 class SideDataWatch:
-    """Notes which of the users' links, tags and features a fit reads from `self.train`."""
+    """Notes which links, tags and features a fit reads from `self.train`."""
 
     def __init__(self, train: Training, context: "Context") -> None:
         # Trials share work, so one may build on side data that an earlier one read.
-        self.read: set[str] = context.shared("side data read", None, set)
-        self._users = users = train.users
-        watched = _WatchedSide(*(getattr(users, field.name) for field in fields(users)))
-        vars(watched)["_read"] = self.read
-        self.train = replace(train, users=watched)
+        self._read = context.shared("side data read", None, lambda: defaultdict[str, set[str]](set))
+        self._sides = {"user": train.users, "item": train.items}
+        users, items = (_WatchedSide.of(self._sides[r], self._read[r]) for r in self._sides)
+        self.train = replace(train, users=users, items=items)
+
+    @property
+    def side_data(self) -> list[str]:
+        """The kinds that were read and that the data has, such as "item_tags"."""
+        return sorted(
+            f"{role}_{kind}"
+            for role, side in self._sides.items()
+            for kind in self._read[role]
+            if getattr(side, kind) is not None
+        )
 
     def mark(self, predictor: Predictor) -> Predictor:
         """Set its `knows_cold_users` from what was read, unless the model has set it."""
         if predictor.knows_cold_users is None:
-            vars(predictor)["knows_cold_users"] = _have(self._users, self.read)
+            vars(predictor)["knows_cold_users"] = _have(self._sides["user"], self._read["user"])
         return predictor
 
 
 class _WatchedSide(Side):
+    @classmethod
+    def of(cls, side: Side, read: set[str]) -> Self:
+        watched = cls(*(vars(side)[field.name] for field in fields(side)))
+        vars(watched)["_read"] = read
+        return watched
+
+    def copy(self) -> Side:
+        return self.of(super().copy(), vars(self).get("_read", set()))
+
     def __getattribute__(self, name: str) -> Any:
         if name in _SIDE_DATA:
             vars(self).get("_read", set()).add(name)

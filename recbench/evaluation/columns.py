@@ -6,7 +6,13 @@ from typing import Any
 
 from recbench import registry
 from recbench.common.errors import InputError
-from recbench.evaluation.metrics import CatalogueMetric, ErrorMetric, RankingMetric
+from recbench.evaluation.metrics import (
+    NDCG,
+    CatalogueMetric,
+    ErrorMetric,
+    GradedNDCG,
+    RankingMetric,
+)
 from recbench.evaluation.spec import EvaluateSpec
 
 ALWAYS_TAKEN = (
@@ -50,7 +56,7 @@ def settings_for(column: str, spec: EvaluateSpec) -> dict[str, Any]:
         "metrics": [own for own in spec.metrics if own in (name, column)],
         "clip": spec.clip,
     }
-    of_lists = spec.model_dump(include={"min_relevant", "users", "items"})
+    of_lists = spec.model_dump(include={"min_relevant", "users", "items", "seen", "gain"})
     of_lists["negatives"] = spec.n_negatives or None
     return settings | ({"k": [int(cutoff)], **of_lists} if cutoff else {})
 
@@ -77,14 +83,15 @@ def _metrics(spec: EvaluateSpec) -> Iterator[tuple[str, Any]]:
             raise InputError(f"metric {name!r} must subclass ErrorMetric or RankingMetric")
         if name in spec.metrics and not spec.k and not issubclass(entry, ErrorMetric):
             raise InputError(f"metric {name!r} scores ranked lists; add k = [10] under [evaluate]")
-        yield name, entry()
+        yield name, GradedNDCG() if entry is NDCG and spec.gain == "value" else entry()
 
 
 def _candidates(spec: EvaluateSpec) -> str:
     if spec.n_negatives:
         cold = ", of items with no training row only" * (spec.items == "cold")
         return f"test items ranked among {spec.negatives_text}{cold}"
-    among = "all unseen items" if spec.items == "all" else "only items with no training row"
+    among = "all unseen items" if spec.seen == "masked" else "all items, seen or not,"
+    among = among if spec.items == "all" else "only items with no training row"
     return f"{among} ranked"
 
 

@@ -47,20 +47,23 @@ class GroupScores:
         for name, loss in band.losses.items():
             group = self._group["item"][band.rated_items]
             self._totals["item"][name] += [np.bincount(group, w, _GROUPS) for w in (loss, None)]
-        if band.lists and band.relevant_items is not None:
-            self._add_lists(band.lists, band.relevant_items)
+        if band.lists:
+            self._add_lists(band.lists)
 
-    def _add_lists(self, lists: Lists, relevant_items: np.ndarray) -> None:
+    def _add_lists(self, lists: Lists) -> None:
         """The lists stay as they are, and only one group's test items count as relevant."""
         item_group, n = self._group["item"], len(lists.users)
-        cells = np.repeat(np.arange(n), lists.n_relevant) * _GROUPS + item_group[relevant_items]
+        relevant_group = item_group[lists.relevant_items]
+        cells = np.repeat(np.arange(n), lists.n_relevant) * _GROUPS + relevant_group
         n_relevant = np.bincount(cells, minlength=n * _GROUPS).reshape(n, _GROUPS)
         hit_group = np.where(lists.hits, item_group[lists.items], -1)
         for group in np.flatnonzero(n_relevant.any(axis=0)):
             rows = np.flatnonzero(n_relevant[:, group])
+            own = relevant_group == group
             within = Lists(
                 lists.k, lists.users[rows], lists.items[rows], hit_group[rows] == group,
                 n_relevant[rows, group], lists.train,
+                lists.relevant_items[own], lists.relevant_values[own],
             )  # fmt: skip
             for column, (k, metric) in self._ranking.items():
                 if metric.uses_hits:

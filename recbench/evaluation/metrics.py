@@ -50,16 +50,43 @@ class Lists:
 
     k: int
     """The cut-off."""
-    users: np.ndarray  # the users' numbers
+    users: np.ndarray
     """The users' numbers."""
-    items: np.ndarray  # a row per user, best first, -1 past the end; min(k, all items) columns
+    items: np.ndarray
     """A row for each user, with the best item first and -1 past the list's end."""
-    hits: np.ndarray  # bool, shaped like `items`: the item is relevant to the user
+    hits: np.ndarray
     """Booleans shaped like `items`: whether the item is relevant to the user."""
-    n_relevant: np.ndarray  # per user
+    n_relevant: np.ndarray
     """Each user's number of relevant items."""
     train: Training
     """The training data."""
+    relevant_items: np.ndarray
+    """The relevant items of all these users: one user after another, each user's ascending."""
+    relevant_values: np.ndarray
+    """Their test values before `transform` and `binarize`. An unrated row has 1."""
+
+    @property
+    def values(self) -> np.ndarray:
+        """Shaped like `items`: the test value of each hit, and 0 elsewhere."""
+        n_items, values = len(self.train.items), np.zeros(self.hits.shape)
+        relevant = self._owners * n_items + self.relevant_items
+        listed = np.nonzero(self.hits)[0] * n_items + self.items[self.hits]
+        values[self.hits] = self.relevant_values[np.searchsorted(relevant, listed)]
+        return values
+
+    @property
+    def best_values(self) -> np.ndarray:
+        """What `values` would be for the best possible lists."""
+        owners, best = self._owners, np.zeros(self.hits.shape)
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        descending = self.relevant_values[np.lexsort((-self.relevant_values, owners))]
+        is_listed = places < best.shape[1]
+        best[owners[is_listed], places[is_listed]] = descending[is_listed]
+        return best
+
+    @property
+    def _owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.users)), self.n_relevant)
 
     @property
     def item_counts(self) -> np.ndarray:
@@ -187,7 +214,11 @@ class Recall(RankingMetric):
 
 
 class NDCG(RankingMetric):
-    """Σ 1 / log2(rank + 1) over hits, divided by that sum for min(k, relevant) leading hits."""
+    """Σ 1 / log2(rank + 1) over hits, divided by that sum for min(k, relevant) leading hits.
+
+    With `gain = "value"`, each hit counts its test value in place of 1, and the divisor is that of
+    the list with the highest values first.
+    """
 
     variant = "binary gains discounted by log2(rank + 1)"
 
@@ -198,6 +229,17 @@ class NDCG(RankingMetric):
         discounts = 1 / np.log2(lists.ranks + 1)
         ideal = np.cumsum(discounts)[np.minimum(lists.k, lists.n_relevant) - 1]
         return lists.hits * discounts / ideal[:, None]
+
+
+class GradedNDCG(NDCG):
+    """NDCG under `gain = "value"`. A user whose relevant items are all worth nothing scores 0."""
+
+    variant = "test values as gains, discounted by log2(rank + 1)"
+
+    def per_hit(self, lists: Lists) -> np.ndarray:
+        discounts = 1 / np.log2(lists.ranks + 1)
+        ideal = lists.best_values.clip(min=0) @ discounts
+        return lists.values.clip(min=0) * discounts / np.where(ideal > 0, ideal, 1)[:, None]
 
 
 class MAP(RankingMetric):

@@ -29,6 +29,7 @@ class Protocol:
     candidates: sparse.csr_array | None = None  # users × items: held-out items and negatives
     history_events: Rows | None = None  # those behind `history`, where pairs repeat
     continues: bool = False  # the histories go on from training; else their users are new
+    allows_seen: bool = False  # nothing is masked after all
 
     @classmethod
     def of_split(
@@ -43,12 +44,13 @@ class Protocol:
         """`seed` is the study's, so that every model on this split gets the same negatives."""
         parts = split.validation, split.history
         own = cls(*(None if part is None else source.take(part) for part in parts))
+        own = replace(own, allows_seen=spec.seen == "allowed")
         if split.history is not None:
             events = source.in_order(split.history)
             own = replace(own, history_events=events, continues=split.continues)
         if not spec.n_negatives:
             return own
-        given = split.negatives if spec.negatives is None else None
+        given = split.negatives if spec.negatives_are_given else None
         return own.with_candidates(train, source.take(split.test), spec, seed, purpose, given)
 
     def with_candidates(
@@ -66,7 +68,7 @@ class Protocol:
         own, allowed = held_out.pattern(train.shape), is_candidate(train, spec)
         if negatives is None:
             negatives = sample_negatives(
-                self.seen(train) + own, np.unique(held_out.user), np.flatnonzero(allowed),
+                self.masked(train) + own, np.unique(held_out.user), np.flatnonzero(allowed),
                 spec.n_negatives, int(digest(seed, train.split, purpose), 16),
             )  # fmt: skip
         candidates = own + negatives
@@ -74,8 +76,13 @@ class Protocol:
         candidates.eliminate_zeros()
         return replace(self, candidates=candidates)
 
-    def seen(self, train: Training) -> sparse.csr_array:
+    def masked(self, train: Training) -> sparse.csr_array:
         """Not zero on the pairs that no list may hold."""
+        nothing = sparse.csr_array(train.shape, dtype=np.float32)
+        return nothing if self.allows_seen else self.seen(train)
+
+    def seen(self, train: Training) -> sparse.csr_array:
+        """Not zero on the pairs that the users already have."""
         masked = (rows for rows in (self.validation, self.history) if rows is not None)
         return sum((rows.pattern(train.shape) for rows in masked), train.shared_matrix())
 
@@ -119,7 +126,8 @@ def is_candidate(train: Training, spec: EvaluateSpec) -> np.ndarray:
 def is_relevant(train: Training, test: Rows, spec: EvaluateSpec, protocol: Protocol) -> np.ndarray:
     """Which held-out rows a list can hit. A repeat of a pair that is masked is not among them."""
     wanted = train.is_positive(test, spec.min_relevant) & take(is_candidate(train, spec), test.item)
-    wanted &= train.is_new(test, protocol.validation, protocol.history)
+    if not protocol.allows_seen:
+        wanted &= train.is_new(test, protocol.validation, protocol.history)
     if spec.users == "warm":
         wanted &= take(protocol.user_counts(train) > 0, test.user)
     return wanted

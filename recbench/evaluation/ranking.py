@@ -47,7 +47,7 @@ def ranked_lists(
     cold_start = ColdStart.of(predictor, train, protocol)
     if protocol.folds_in and predictor.ranking == "full":
         ranker = predictor.for_ranking()
-        if (folded := ranker.fold_in(protocol.histories(train, ranker.reads_order))) is not None:
+        if (folded := ranker.folded_in(protocol.histories(train, ranker.reads_order))) is not None:
             predictor = folded
         elif not protocol.continues:
             raise CannotFoldIn
@@ -60,7 +60,7 @@ def ranked_lists(
     def keep(block: slice, items: np.ndarray, _: np.ndarray) -> None:
         lists[block] = items
 
-    seen = protocol.seen(train)
+    seen = protocol.masked(train)
     _map_lists(keep, users, k, predictor, seen, candidates=protocol.candidates, **options)
     return lists
 

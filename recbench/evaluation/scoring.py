@@ -46,9 +46,8 @@ class Band:
     rated_items: np.ndarray | None = None
     losses: dict[str, np.ndarray] = field(default_factory=dict)
     row_subsets: dict[str, np.ndarray] = field(default_factory=dict)
-    # The users who have a relevant item: their lists, those items in the users' order, and masks.
+    # The users who have a relevant item: their lists, and masks.
     lists: Lists | None = None
-    relevant_items: np.ndarray | None = None
     user_subsets: dict[str, np.ndarray] = field(default_factory=dict)
 
 
@@ -206,17 +205,18 @@ class _Ranking:
             self.counts[f"n_ranked{suffix or '_users'}"] += int(np.count_nonzero(chosen))
         if len(ranked):
             items, n_items = self._lists[span][ranked], len(self._train.items)
-            band.relevant_items = self._relevant.item[rows]
-            wanted, listed = (
-                owner * n_items + band.relevant_items,
-                ranked[:, None] * n_items + items,
-            )
+            relevant, values = self._relevant.item[rows], self._relevant.raw[rows]
+            if (code := self._train.unrated_code) is not None:
+                values = np.where(values == code, 1.0, values)
+            wanted, listed = owner * n_items + relevant, ranked[:, None] * n_items + items
             hits = (wanted.take(np.searchsorted(wanted, listed), mode="clip") == listed) & (
                 items >= 0
             )
             longest = max(self._spec.k)
             users = band.users[ranked]
-            band.lists = Lists(longest, users, items, hits, n_relevant[ranked], self._train)
+            band.lists = Lists(
+                longest, users, items, hits, n_relevant[ranked], self._train, relevant, values
+            )
             self.users_without_list += int(np.count_nonzero(items[:, 0] < 0))
 
         for k, times_listed in self._times_listed.items():

@@ -2,12 +2,18 @@
 
 import dataclasses
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
 from recbench.neighbors.top_k import select_top_k
+
+_FOLD_IN = (
+    "Write `def fold_in(self, histories)`: it gets a sparse matrix of new users × items, or "
+    "Sequences with `reads_order`, and returns a Predictor whose user u is row u"
+)
 
 
 class Predictor:
@@ -116,6 +122,17 @@ class Predictor:
             A predictor whose user u is row u of `histories`. None if the model has no way to.
         """
         return None
+
+    def folded_in(self, histories: Any) -> "Predictor | None":
+        """Call `fold_in`, and say what is wrong if a plug-in's has another form."""
+        name = f"{type(self).__name__}.fold_in"
+        try:
+            signature(self.fold_in).bind(histories)
+        except TypeError:
+            raise TypeError(f"{name} must take one argument. {_FOLD_IN}") from None
+        if not isinstance(folded := self.fold_in(histories), Predictor | None):
+            raise TypeError(f"{name} gave a {type(folded).__name__}. {_FOLD_IN}")
+        return folded
 
     def item_similarities(self, item: int) -> np.ndarray | None:
         """How near each item is to this one by what the model has learnt; None if it cannot say."""

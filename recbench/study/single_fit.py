@@ -11,7 +11,7 @@ from typing import Any
 from scipy import sparse
 
 from recbench import registry
-from recbench.common.errors import InputError, RunError, unknown_name
+from recbench.common.errors import InputError, RunError, needs_library, unknown_name
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.spec import DataSpec
 from recbench.models.model import Model
@@ -40,6 +40,7 @@ def fit(
     memory: str | int | None = None,
     workers: int | None = None,
     listener: Listener | None = None,
+    device: str = "auto",
     **params: Any,
 ) -> FittedModel:
     """Fit a model on every row of the data, as in `fit("ease", ratings, reg=100)`.
@@ -50,13 +51,14 @@ def fit(
         A name from `recbench list`, a subclass of `Model`, or an instance of one.
     data
         A data frame, a sparse matrix, a file, a data set's name, or a study's `[data]` table.
+        A model that reads order needs a column of times, or `row_order`.
     tune, tuning, solver, stop
         As the keys of a run in a study. Trials are scored on rows held out of the data.
     seed
         The seed of all random choices.
     data_dir
         The folder of the named data sets.
-    cache, memory, workers, listener
+    cache, memory, workers, listener, device
         As in `run`.
     **params
         The model's parameters.
@@ -71,7 +73,8 @@ def fit(
         model = type(model)
     if not isinstance(solver, str | Mapping | None):
         raise InputError(f"give one solver, as a name or a dictionary, not {solver!r:.60}")
-    listener, resources = listener or Listener(), Resources.of(data_dir, cache, memory, workers)
+    listener = listener or Listener()
+    resources = Resources.of(data_dir, cache, memory, workers, device=device)
     keys = {"params": params, "tune": tune, "tuning": tuning, "solvers": solver, "stop": stop}
     with resources.thread_limits():
         with _named(model) as name, _in_the_terms_of_a_call():
@@ -124,7 +127,7 @@ def _named(model: Any) -> Iterator[str]:
     name = model if isinstance(model, str) else _name_of(kind)
     for library in kind.requires:
         if find_spec(library) is None:
-            raise InputError(f"{name or kind.__name__} needs {library}, which is not installed")
+            raise InputError(f"{name or kind.__name__} {needs_library(library)}")
     if name is not None:
         yield name
         return

@@ -1,12 +1,14 @@
 """One table of ratings. Where the roles of its columns are in doubt, the reader asks."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.common.bands import take
 from recbench.common.errors import InputError
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.ids import likely_missing
@@ -27,6 +29,10 @@ _NUMBER_OR_GAP = re.compile(r"\s*([-+.,\deE]*|na|nan|\?)\s*", re.IGNORECASE)
 _ROLES = "[user, item, value]` or, for events with no value, `columns = [user, item]"
 _OR_LISTS = '; if each line is an id and then its items, say `format = "lists"`'
 _OR_MATRIX = '; if it is a users × items table, say `format = "matrix"`'
+_OR_VALUES = (
+    "; if the words are kinds of events, give each a number under [data], as in "
+    "`values = { view = 1, buy = 5 }`"
+)
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _MOST_COLUMNS_BY_ORDER = 4
 _FEWEST_ROWS_TO_REPEAT_A_USER = 5
@@ -45,27 +51,36 @@ class RatingsTable:
 
 
 def read_ratings(
-    reader: Reader, spec: RatingsSpec, key: str, missing_ids: str | None
+    reader: Reader,
+    spec: RatingsSpec,
+    key: str,
+    missing_ids: str | None,
+    values: Mapping[str, float] | None = None,
 ) -> RatingsTable:
-    """`missing_ids` is that key of `[data]`. With "drop", an empty id is read as ""."""
+    """The last two are keys of `[data]`. An empty id is read as "", and a dropped word as NaN."""
     source = reader.open(spec, key, cells="values")
     positions = rating_columns(source, spec)
     if spec.row_order or spec.time is False:
         positions.pop("time", None)
-    cells = reader.columns(source, positions, _KINDS)
+    kinds: dict[str, Kind] = _KINDS | {"value": "text"} if values else _KINDS
+    cells = reader.columns(source, positions, kinds)
     columns, notes = {}, []
     for role in list(positions):
         reader.progress(f"reading the {role}s of {source.label}")
         try:
-            kind = _KINDS[role]
+            kind = kinds[role]
             columns[role] = parse(source, spec, role, cells.pop(role), kind, gaps=kind == "id")
         except InputError as error:
+            if role == "value" and not any(_holds_a_number(source, positions[role])):
+                raise InputError(f"{error}{_OR_VALUES}") from None
             asked = spec.columns is not None or spec.time is not None or spec.time_format
             if role != "time" or asked:
                 raise
             # Nobody asked for this column, and a split that needs times says so itself.
             notes.append(f"times left out: {str(error).replace(source.label, key)}")
             del positions[role]
+    if values and "value" in columns:
+        columns["value"] = _numbers_for(source, columns["value"], values)
     for role in ("user", "item") if missing_ids != "drop" else ():
         _check_no_missing_id(source, role, columns[role], ask=missing_ids is None)
     _check_no_second_header(source, positions, columns)
@@ -82,6 +97,20 @@ def read_ratings(
     return RatingsTable(
         source, columns["user"], columns["item"], columns.get("value"), columns.get("time"), notes
     )
+
+
+def _numbers_for(
+    source: Source, words: pa.DictionaryArray, values: Mapping[str, float]
+) -> np.ndarray:
+    numbers = []
+    for code, word in enumerate(words.dictionary.to_pylist()):
+        if word not in values and (row := pc.index(words.indices, code).as_py()) >= 0:
+            raise InputError(
+                f"{source.where(row)}: {word!r:.40} is not among the words in `values` "
+                f"({', '.join(values):.200}); give it a number there, or false to leave it out"
+            )
+        numbers.append(np.nan if values.get(word, False) is False else values[word])
+    return take(np.array(numbers, np.float64), words.indices.to_numpy())
 
 
 def rating_columns(source: Source, spec: RatingsSpec) -> Positions:
@@ -162,7 +191,11 @@ def _check_users_repeat(source: Source, positions: Positions, user: pa.Dictionar
 
 
 def _holds_numbers(source: Source, position: int) -> bool:
-    return all(_NUMBER_OR_GAP.fullmatch(row[position]) for row in source.sample)
+    return all(_holds_a_number(source, position))
+
+
+def _holds_a_number(source: Source, position: int) -> Iterator[bool]:
+    return (bool(_NUMBER_OR_GAP.fullmatch(row[position])) for row in source.sample)
 
 
 def _holds_times(source: Source, position: int) -> bool:

@@ -19,7 +19,8 @@ def split_files(
     """(relative path, content) of each file: a folder per split, each table as CSV and Parquet.
 
     Parquet holds every id exactly. So does CSV, except that an id which a spreadsheet would run
-    as a formula gets a leading apostrophe.
+    as a formula gets a leading apostrophe. Where a study reads order, the rows are events, with
+    each user's oldest first.
     """
     for split in splits:
         for name, table in _tables(dataset, split, candidates_of(split)):
@@ -31,10 +32,14 @@ def _tables(
     dataset: Dataset, split: Split, candidates: sparse.csr_array | None
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     train = training_of(dataset, split)
-    yield "train", _ratings(train, train.rows)
-    for name in ("test", "validation", "history"):
-        if (part := getattr(split, name)) is not None:
-            yield name, _ratings(train, dataset.take(part))
+    parts = {name: getattr(split, name) for name in ("train", "test", "validation", "history")}
+    if own := split.tuning:
+        parts |= {"tuning/train": own.train, "tuning/validation": own.test}
+        parts["tuning/history"] = own.history
+    for name, part in parts.items():
+        if (part is not None and len(part)) or name == "test":
+            rows, events = dataset.take(part), dataset.in_order(part)
+            yield name, _ratings(train, rows if events is None else events.of_pairs(rows))
     if candidates is not None:
         user, item = candidates.sorted_indices().nonzero()  # so the order gives no test item away
         pairs = {"user": _ids(train.users.ids, user), "item": _ids(train.items.ids, item)}
@@ -53,7 +58,12 @@ def _ratings(train: Training, rows: Rows) -> pd.DataFrame:
         "item": _ids(train.items.ids, rows.item),
         "value": value,
     }
-    return pd.DataFrame(columns if rows.time is None else columns | {"time": rows.time}, copy=False)
+    table = pd.DataFrame(
+        columns if rows.time is None else columns | {"time": rows.time}, copy=False
+    )
+    if rows.place is None:
+        return table
+    return table.assign(position=rows.place).iloc[np.lexsort((rows.place, rows.user))]
 
 
 def _side_tables(entity: str, side: Side) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -62,6 +62,7 @@ def separate_parts(
         if overlap == "error" or len(shared) == len(other):
             key = one.key[shared[0]]
             fix = f'say `overlap = "drop"` under [split] to leave them out of the {later} rows'
+            fix += ', or `seen = "allowed"` under [evaluate] if they are repeats that count'
             raise InputError(
                 f"{numbering.where(other.origin[np.searchsorted(other.key, key)])}: "
                 f"{numbering.pair(key)} are also in {numbering.where(one.origin[shared[0]])}; "

@@ -13,6 +13,7 @@ from recbench.common.limits import MAX_SPLITS
 from recbench.common.parameters import Parameters
 from recbench.data.dataset import Dataset, Split
 from recbench.data.spec import FoldSpec, Overlap
+from recbench.data.splits.negatives import with_listed_negatives
 from recbench.data.training import Training, has_positive
 
 Splittable = Dataset | Training
@@ -60,6 +61,8 @@ class SplitKind(Parameters):
         made = self._splits_of_events(source)
         for split in made:
             self._check(split, source)
+        if isinstance(source, Dataset) and source.negatives is not None:
+            return [with_listed_negatives(split, source) for split in made]
         return made
 
     def _check(self, split: Split, source: Splittable) -> None:
@@ -214,7 +217,8 @@ class Given(SplitKind):
 
     The data set is the union of the files. These mistakes are refused:
 
-    - A pair is in two files of one fold, or has different values in two folds.
+    - A pair is in two files of one fold, or has different values in two folds. With
+      `seen = "allowed"` under `[evaluate]`, such a pair is a repeat.
     - Some files have a value column and others have none.
     - A held-out file shares neither users nor items with its train file, or shares them only when
       case and leading zeros are ignored.

@@ -1,7 +1,50 @@
 """The items among which a user's test items are ranked, where that is not the whole catalogue."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
+
+from recbench.common.errors import InputError
+from recbench.data.dataset import Dataset, ListedNegatives, Split
+from recbench.data.ids import examples
+
+
+def with_negatives(
+    split: Split, listed: ListedNegatives, dataset: Dataset
+) -> tuple[Split, list[str]]:
+    """The split with its test users' negatives, and notes on those that were left out."""
+    is_tested = np.bincount(dataset.take(split.test).user, minlength=len(dataset.users)) > 0
+    negatives = wanted = sparse.diags_array(is_tested.astype(np.float32)).tocsr() @ listed.pairs
+    for part in () if listed.keeps_seen else (split.train, split.validation, split.history):
+        if part is not None:
+            negatives = negatives - negatives.multiply(dataset.take(part).pattern(wanted.shape))
+    if len(lacking := np.flatnonzero(is_tested & (np.diff(negatives.indptr) == 0))):
+        raise InputError(
+            f"{listed.label} has no unseen item for {len(lacking):,} of the test users of fold "
+            f"{split.name!r}, such as {examples(pa.array(dataset.users.ids[lacking]))}; every "
+            "test user needs negatives"
+        )
+    left_out = {
+        "whose items the filters removed": listed.lost[is_tested].sum(),
+        "that the user has a training or validation row for": wanted.nnz - negatives.nnz,
+    }
+    notes = [f"{count:,} negatives left out, {why}" for why, count in left_out.items() if count]
+    return replace(split, negatives=negatives), notes
+
+
+def with_listed_negatives(split: Split, dataset: Dataset) -> Split:
+    """The same for the file under `[evaluate]`, which is made for one test item a user."""
+    assert dataset.negatives is not None
+    counts = np.bincount(dataset.take(split.test).user)
+    if counts.max() > 1:
+        raise InputError(
+            f"[evaluate]: a file of negatives needs a split with one test row a user, and user "
+            f"{dataset.users.ids[counts.argmax()]!r} has {counts.max():,}; use leave-out or "
+            "next-item, or sample them, as in negatives = 99"
+        )
+    return with_negatives(split, dataset.negatives, dataset)[0]
 
 
 def sample_negatives(

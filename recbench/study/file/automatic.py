@@ -1,12 +1,9 @@
 """The runs that a study gets when it lists none."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from recbench.common.bands import extremes
 from recbench.data.dataset import Dataset
@@ -48,22 +45,3 @@ def looks_like_counts(dataset: Dataset) -> bool:
     values = dataset.rows.value
     low, high = extremes(values)
     return bool(low > 0 and high > 20 * low and high > 20 * np.median(values))
-
-
-def study_file(study: Study, folder: Path) -> str | None:
-    """The study of a bare ratings file, as TOML to be kept in `folder`. None for data in memory."""
-    ratings = study.spec.data.ratings
-    if ratings is None or not isinstance(ratings.path, str):
-        return None
-    table = study.spec.model_dump(exclude_unset=True)
-    path = study.base.resolve() / ratings.path
-    same_drive = path.drive == folder.resolve().drive
-    table["data"] = {
-        "ratings": os.path.relpath(path, folder.resolve()) if same_drive else str(path)
-    }
-    runs = table.pop("runs")
-    parts = ["# Edit this study, then: recbench run study.toml --out .\n", tomli_w.dumps(table)]
-    for run in runs:
-        lines = tomli_w.dumps(run).replace("[params]", "[runs.params]")
-        parts.append(f"[[runs]]\n{lines}")
-    return "\n".join(parts)

@@ -7,6 +7,7 @@ from recbench.common.errors import InputError
 from recbench.data.catalog.published import PUBLISHED
 from recbench.data.catalog.sequential import SEQUENTIAL
 from recbench.data.dataset import Dataset
+from recbench.data.file_spec import FileSpec
 from recbench.data.load import load_dataset
 from recbench.data.splits.kinds import Given, SplitKind
 from recbench.data.splits.next_item import NextItem
@@ -34,7 +35,7 @@ def split_kind_of(spec: StudySpec, argument: str) -> SplitKind:
 
 def load_data(spec: StudySpec, kind: SplitKind, **options: Any) -> Dataset:
     """`options` are for `load_dataset`."""
-    folds = getattr(kind, "folds", None)
+    folds, negatives = getattr(kind, "folds", None), spec.evaluate.negatives
     models = (registry.models.get(run.model) for run in spec.runs if run.model in registry.models)
     return load_dataset(
         spec.data,
@@ -42,5 +43,7 @@ def load_data(spec: StudySpec, kind: SplitKind, **options: Any) -> Dataset:
         overlap=getattr(kind, "overlap", "error"),
         events=kind.by_time,
         order=kind.reads_order or any(getattr(model, "reads_order", False) for model in models),
+        repeats_count=spec.evaluate.seen == "allowed",
+        negatives=negatives if isinstance(negatives, FileSpec) else None,
         **options,
     )

@@ -68,7 +68,7 @@ def scoring_key(study: Study) -> str:
     return digest(
         code_digest("recbench.evaluation.scoring"),
         study.spec.seed,
-        evaluate.model_dump(exclude={"reference", "ranking_reference"}),
+        evaluate.scoring_settings(),
         _metrics_code(evaluate),
     )
 

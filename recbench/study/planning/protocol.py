@@ -1,4 +1,4 @@
-"""Settles a study's protocol once its splits are known, and says what it is."""
+"""Settles a study's protocol once its splits are known."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ import numpy as np
 from recbench import registry
 from recbench.common.errors import InputError, unknown_name
 from recbench.data.dataset import Dataset, Split
-from recbench.data.splits.kinds import SplitKind
-from recbench.data.splits.leave_out import LeaveOut, rows_per_user
+from recbench.data.splits.kinds import Given, SplitKind
+from recbench.data.splits.leave_out import LeaveOut
 from recbench.data.training import training_of
 from recbench.evaluation.columns import ALWAYS_TAKEN, describe_metrics
-from recbench.evaluation.protocol import FULL_RANKING, Protocol, is_relevant
+from recbench.evaluation.protocol import Protocol, is_relevant
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.study.file.source import Study
 from recbench.study.file.spec import Published, StudySpec
@@ -40,8 +40,11 @@ def check_report(spec: StudySpec) -> None:
             cutoffs = sorted([*spec.evaluate.k, int(cutoff)])
             raise InputError(f"report.metrics: {column!r} needs k = {cutoffs} under [evaluate]")
         raise InputError(f"report.metrics: {unknown_name('score column', column, columns)}")
+    fitted = {run.name: run for run in spec.runs if run.model is not None}
+    for label in (label for label in spec.report.figure_models if label not in fitted):
+        error = unknown_name("label of a fitted run", label, fitted)
+        raise InputError(f"report.figure_models: {error}")
     if (label := spec.report.highlight) is not None:
-        fitted = {run.name: run for run in spec.runs if run.model is not None}
         if label not in fitted:
             error = unknown_name("label of a fitted run", label, fitted)
             raise InputError(f"report.highlight: {error}")
@@ -64,57 +67,35 @@ def _with_evaluate(study: Study, evaluate: EvaluateSpec) -> Study:
 
 
 def check_someone_is_ranked(spec: EvaluateSpec, dataset: Dataset, splits: Sequence[Split]) -> None:
-    narrowed = spec.model_dump(include={"users", "items"}, exclude_defaults=True)
+    narrowed = spec.model_dump(include={"users", "items", "seen", "gain"}, exclude_defaults=True)
     keys = " and ".join(f'{key} = "{value}"' for key, value in narrowed.items())
     if keys and not spec.k:
         raise InputError(f"{keys} is about ranked lists; add k = [10] under [evaluate]")
 
     def has_relevant_row(split: Split) -> bool:
-        protocol = FULL_RANKING
-        if split.history is not None:
-            protocol = Protocol(history=dataset.take(split.history))
+        history = None if split.history is None else dataset.take(split.history)
+        protocol = Protocol(history=history, allows_seen=spec.seen == "allowed")
         test = dataset.take(split.test)
         return bool(is_relevant(training_of(dataset, split), test, spec, protocol).any())
 
     if keys and not any(map(has_relevant_row, splits)):
         raise InputError(f"with {keys}, no test row is relevant; choose another kind of split")
+    if splits[0].continues and dataset.events is not None and not has_relevant_row(splits[0]):
+        raise InputError(
+            "no test event is a new item that its user wants, so nothing can be scored; if "
+            'repeats count as hits, say seen = "allowed" under [evaluate]'
+        )
 
 
 def kind_for_tuning(kind: SplitKind, dataset: Dataset, split: Split) -> SplitKind:
     """A fold that ranks one test item among its negatives is tuned on one item a user too."""
-    if split.negatives is not None and np.bincount(dataset.take(split.test).user).max() == 1:
-        return LeaveOut(n=1)
-    return kind
+    if split.negatives is None or not isinstance(kind, Given):
+        return kind
+    return LeaveOut(n=1) if np.bincount(dataset.take(split.test).user).max() == 1 else kind
 
 
 def candidate_bytes(spec: EvaluateSpec, dataset: Dataset) -> int:
     return _BYTES_PER_CANDIDATE * len(dataset.users) * min(spec.n_negatives, len(dataset.items))
-
-
-def describe_protocol(study: Study, dataset: Dataset) -> str:
-    """For captions. Empty if nothing is ranked and every user can be tested."""
-    spec, clauses = study.spec.evaluate, []
-    cold = " with no training row" * (spec.items == "cold")
-    if spec.new_users:
-        clauses.append("test users are folded in from their histories")
-    if spec.n_negatives:
-        clauses.append(
-            f"test items{cold} are ranked among {spec.negatives_text} per user, so scores do not "
-            "compare with full rankings"
-        )
-    elif spec.k:
-        clauses.append(f"all unseen items{cold} are ranked")
-    counts = rows_per_user(dataset)
-    unseen = len(dataset.items) - counts[counts > 0]
-    if short := int(np.count_nonzero(unseen < (spec.negatives or 0))):
-        clauses.append(f"{_users_have(short)} fewer unseen items than that")
-    if too_few := study.split_kind.too_few_rows(dataset):
-        clauses.append(f"{_users_have(too_few)} too few rows to be tested")
-    return "; ".join(clauses)
-
-
-def _users_have(count: int) -> str:
-    return "1 user has" if count == 1 else f"{count:,} users have"
 
 
 def comparable_figures(

@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 
 from recbench.blocks.memory import MemoryPlan
 from recbench.common.bands import extremes
-from recbench.common.errors import InputError, unknown_name
+from recbench.common.errors import InputError, needs_library, unknown_name
 from recbench.common.hashing import digest
 from recbench.common.limits import MAX_FITS
 from recbench.common.source_code import code_digest
@@ -151,7 +151,7 @@ def plan_study(
                 "none of the study's models can score a new user from a history, as this split "
                 "needs; add a top-N model such as ease, or choose another kind of split"
             )
-        raise InputError("none of the study's models is installed")
+        raise InputError(f"none of the study's models is installed: {skipped[0]}")
     runs = [run for run in runs if not reasons[run.label]]
     for run in runs:
         if dataset.implicit and run.model.needs_values:
@@ -242,7 +242,7 @@ def _columns(run: RunSpec) -> list[str]:
 def _reason_to_skip(run: RunPlan, evaluate: EvaluateSpec) -> str | None:
     """An ablation cannot do without the parent whose choice it takes."""
     if library := run.missing_library():
-        return f'{library} is not installed (peers: pip install ".[peers]")'
+        return f"it {needs_library(library)}"
     if evaluate.new_users and not run.model.can_fold_in():
         return f"{run.model_name} cannot score a new user from a history"
     return _reason_to_skip(run.parent, evaluate) if run.parent and run.inherited else None

@@ -29,7 +29,7 @@ from recbench.study.training.trainer import predicts_ratings
 _ONLY_RANKS = "it only ranks, so it has no score without k = [10] under [evaluate]"
 _SPARE_LENGTH = 100
 _ROWS_AT_ONCE = 1 << 18  # of a table with ids, which take more memory than numbers
-_SKIPPED = f"skipped, since {CannotFoldIn()}"
+_SKIPPED = f"skipped, since {CannotFoldIn()}; its predictor needs `fold_in(self, histories)`"
 
 
 def protocol_of(task: Task) -> Protocol:
@@ -135,7 +135,9 @@ def _has_the_lists(task: Task, record: FitRecord) -> bool:
 
 def _candidates(task: Task) -> str:
     """Lists that were chosen among other candidates are never scored again."""
-    return ", ".join(filter(None, [task.evaluate.items, task.evaluate.negatives_text]))
+    spec = task.evaluate
+    seen = "seen allowed" * (spec.seen == "allowed")
+    return ", ".join(filter(None, [spec.items, spec.negatives_text, seen]))
 
 
 def _predictions_table(task: Task, predicted: np.ndarray) -> bytes | None:

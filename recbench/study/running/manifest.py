@@ -16,7 +16,8 @@ from recbench.saved.records import (
     SplitRecord,
 )
 from recbench.study.file.portable import without_secrets
-from recbench.study.planning.protocol import comparable_figures, describe_protocol
+from recbench.study.planning.protocol import comparable_figures
+from recbench.study.planning.protocol_text import describe_protocol
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.study_plan import StudyPlan
 from recbench.study.running.meter import cpu_name
@@ -34,7 +35,7 @@ def build_manifest(planned: StudyPlan, engine: Engine, fits: Sequence[FitRecord]
         study=without_secrets(json.loads(settings)),
         data=_data_record(planned.dataset, study.title),
         split_description=study.split_kind.describe(),
-        protocol=describe_protocol(study, planned.dataset),
+        protocol=describe_protocol(study, planned.dataset, planned.splits),
         splits=[_split_record(planned.dataset, split) for split in planned.splits],
         draws_items=study.split_kind.draws_items,
         metrics={column: MetricRecord(**facts) for column, facts in metrics.items()},

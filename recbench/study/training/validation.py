@@ -54,7 +54,8 @@ class Validation:
         if self.own is not None:
             return [self.own()], self.kind.describe_tuning() + among
         if self.given is not None:
-            protocol = Protocol().with_candidates(train, self.given, spec, seed, "validation")
+            protocol = Protocol(allows_seen=spec.seen == "allowed")
+            protocol = protocol.with_candidates(train, self.given, spec, seed, "validation")
             is_file = isinstance(self.kind, Given)
             rows = "the fold's validation file" if is_file else "the split's validation rows"
             return [Fold(train, self.given, self.seed, protocol)], rows + among

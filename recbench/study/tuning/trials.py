@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from math import nan
 from pathlib import Path
 from time import perf_counter
@@ -14,6 +13,7 @@ import pandas as pd
 
 from recbench.blocks.chunks import DamagedStore
 from recbench.common.errors import InputError, RunError
+from recbench.common.tracebacks import own_traceback
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.protocol import CannotFoldIn
 from recbench.models.model import Context, Model, Search
@@ -42,6 +42,7 @@ class Trial:
     beats_fallback: bool = True
     error: str = ""
     refusal: str = ""  # the error's message, if it was bad input
+    traceback: str = ""  # of an error outside recbench
     cannot_fold_in: bool = False  # as the protocol needs, so no other trial can be scored either
 
 
@@ -70,9 +71,6 @@ class Trials:
             return self._hopeless
         started, method = perf_counter(), ""
         try:
-            for library in self._run.model.requires:
-                import_module(library)
-            started = perf_counter()
             folds, method = self._folds
             trial = self._scored(self._run.with_params(params), folds, checkpoints)
         except (NothingToScore, RunError, DamagedStore):
@@ -81,7 +79,8 @@ class Trials:
             trial = self._hopeless = Trial(error=str(error), cannot_fold_in=True)
         except Exception as error:
             refusal = str(error) if isinstance(error, InputError) else ""
-            trial = Trial(error=f"{type(error).__name__}: {error}", refusal=refusal)
+            cause = f"{type(error).__name__}: {error}"
+            trial = Trial(error=cause, refusal=refusal, traceback=own_traceback(error))
         return replace(trial, seconds=perf_counter() - started, method=method)
 
     def _scored(
