@@ -232,6 +232,9 @@ def export_splits(
     an earlier export are removed.
 
     - `train`, `test`, `validation`, `history`: `user`, `item`, `value`, and `time` if there is one.
+      Where the split or a model reads order, the rows are events, with each user's oldest first,
+      and `position` counts the user's events from 0. Repeats then keep their own raw values.
+    - `tuning/`, under `next-item`: the `train`, `validation` and `history` of tuning's trials.
     - `candidates`: `user` and `item`, for the test items and their negatives.
     - `users`, `items`: every id, also those with no training row.
     - `user_links`, `item_links`: the id, and `linked`, from which it borrows.

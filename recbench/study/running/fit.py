@@ -81,6 +81,7 @@ def run_fit(task: Task, fit: Fit, choice: Choice, worker: Worker) -> FitResult:
     test_error = partial(_test_rmse, task) if rates and len(task.split.test) else None
     trained = stopping.fit(shared.trainer, fit.solver, test_error, checkpoint)
     _enter_training(record, trained, fit)
+    record.side_data = shared.trainer.side_data
     if fit.solver.solver:
         _enter_cost(record, shared.usage, shared.trainer, "prepare_seconds", shared.seconds)
     else:

@@ -55,6 +55,11 @@ class Trainer:
                 own = model.prepare(watch.train, context)
             self.prepared = replace(own, predictor=lambda *found: watch.mark(own.predictor(*found)))
 
+    @property
+    def side_data(self) -> list[str]:
+        """The kinds that the model has read so far, such as "item_tags"."""
+        return self._watch.side_data
+
     def automatic_params(self) -> dict[str, Any]:
         """The values that the parameters left to the data have taken."""
         return self.model.resolved(self.train) | (self.prepared.settled if self.prepared else {})
