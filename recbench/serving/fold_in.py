@@ -47,7 +47,7 @@ class _WithHeldOutUsers(Predictor):
     @cached_property
     def folded(self) -> Predictor:
         # All at once, as in scoring: one history alone might round differently.
-        return (self._fitted.fold_in(self._held_out.histories) or self._fitted).for_ranking()
+        return (self._fitted.folded_in(self._held_out.histories) or self._fitted).for_ranking()
 
     def _parts(self, users: np.ndarray) -> Iterator[tuple[Predictor, np.ndarray]]:
         """Each predictor that is needed, and which of `users` it scores."""
@@ -83,9 +83,9 @@ def from_history(
     """A predictor whose only user, number 0, had these items in this order."""
     n_items, known = len(popularity), items[popularity[items] > 0]
     if predictor.reads_order:  # as in scoring, an item that it has never met takes no place
-        folded = predictor.fold_in(Sequences(np.array([0, len(known)]), known, n_items))
+        folded = predictor.folded_in(Sequences(np.array([0, len(known)]), known, n_items))
     else:
-        folded = predictor.fold_in(Sequences(np.array([0, len(items)]), items, n_items).matrix())
+        folded = predictor.folded_in(Sequences(np.array([0, len(items)]), items, n_items).matrix())
     cold_start = ColdStart(np.array([not len(known)]), popularity, is_known=False)
     return folded and cold_start.applied_to(folded)
 

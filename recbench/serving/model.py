@@ -134,6 +134,7 @@ class FittedModel:
             transform=transform,
             seed=seed,
             cold_start=ColdStart.of(predictor, train, protocol),
+            allows_seen=protocol.allows_seen,
             held_out=HeldOutUsers.of(protocol, train, predictor),
         )
         model.recipe = recipe

@@ -9,7 +9,7 @@ from sklearn.metrics import ndcg_score
 
 import recbench
 from recbench import InputError
-from recbench.saved.results import open_results
+from recbench.saved.results import load_results
 from recbench.study.file.source import find_study
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -50,7 +50,7 @@ def test_words_become_values_and_false_drops_their_events():
     [
         (
             {"values": {"view": 1, "buy": 5, "remove": 0}},
-            "position 3: 'cart' is not among the words",
+            "position 3: 'cart' is not among",
         ),
         ({"values": dict.fromkeys(WORDS, False)}, "drops every row"),
         ({"values": WORDS | {"buy": True}}, "give 'buy' a number"),
@@ -71,7 +71,7 @@ def test_a_repeat_is_a_hit_where_seen_items_are_allowed():
     study["evaluate"]["seen"] = "allowed"
     results = recbench.run(study, out="out")
     assert results["hit_rate@1"].tolist() == [0.5]
-    assert "already has may be listed" in open_results(Path("out")).manifest.protocol
+    assert "already has may be listed" in load_results(Path("out")).manifest.protocol
     data, kind = loaded(study)
     (split,) = kind.make(data)
     assert [data.take(part).raw.tolist() for part in (split.train, split.test)] == [
@@ -109,7 +109,7 @@ def test_graded_ndcg_is_scikit_learns():
     results = recbench.run(study, out="out")
     for k in (2, 8):
         assert results[f"ndcg@{k}"].item() == pytest.approx(ndcg_score(values, scores, k=k))
-    assert "test values as gains" in open_results(Path("out")).manifest.metrics["ndcg@2"].variant
+    assert "test values as gains" in load_results(Path("out")).manifest.metrics["ndcg@2"].variant
 
 
 def test_temporal_validation_rows_lie_just_before_the_cut():
@@ -139,8 +139,8 @@ def test_the_test_item_is_ranked_among_a_files_negatives(split):
     lists = pd.read_parquet(next(Path("out").glob("runs/*/lists.parquet"))).astype(str)
     listed = lists.groupby("user")["item"].agg(lambda items: "".join(sorted(items)))
     assert listed.tolist() == ["345", "136", "14"]
-    assert "2 given negatives" in open_results(Path("out")).manifest.protocol
-    assert "1 negatives left out" in open_results(Path("out")).manifest.protocol
+    assert "2 given negatives" in load_results(Path("out")).manifest.protocol
+    assert "1 negatives left out" in load_results(Path("out")).manifest.protocol
 
 
 @pytest.mark.parametrize(
@@ -163,4 +163,4 @@ def test_a_fit_records_the_side_data_that_it_read():
     }
     runs = [{"model": name} for name in ("item-knn", "smooth-transitions")]
     recbench.run({"data": data, "split": {"kind": "leave-out"}, "runs": runs}, out="out")
-    assert [fit.side_data for fit in open_results(Path("out")).fits] == [[], ["item_tags"]]
+    assert [fit.side_data for fit in load_results(Path("out")).fits] == [[], ["item_tags"]]

@@ -15,7 +15,7 @@ from recbench import InputError, registry
 from recbench.data.splits.export import split_files
 from recbench.data.training import training_of
 from recbench.evaluation.protocol import Protocol
-from recbench.saved.results import open_results
+from recbench.saved.results import load_results
 from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
@@ -143,7 +143,7 @@ def test_a_study_tunes_and_stops_on_validation_events(tmp_path, refit):
     assert Spy.lengths == [{3}, {3}, {4 if refit else 3}]
     scores = results.set_index("label")["hit_rate@1"]
     assert scores["spy"] == 1 and scores.notna().all() and len(scores) == 3
-    assert "100% of the test events have the same time" in open_results(tmp_path).manifest.protocol
+    assert "100% of the test events have the same time" in load_results(tmp_path).manifest.protocol
 
 
 def test_the_export_is_in_order_and_its_lists_come_back(tmp_path):
@@ -162,8 +162,8 @@ def test_the_export_is_in_order_and_its_lists_come_back(tmp_path):
 def test_captions_count_what_is_left_out(tmp_path):
     log = [(0, 0, 1), (0, 1, 2), (1, 1, 3), (1, 9, 5), (1, 0, 6), (0, 1, 7)]
     results = recbench.run(study_of(log, evaluate={"k": [1]}, cut=4), out=tmp_path)
-    assert "1 event is left out of the histories" in open_results(tmp_path).manifest.protocol
-    assert "1 event is left out of the test" in open_results(tmp_path).manifest.protocol
+    assert "1 event is left out of the histories" in load_results(tmp_path).manifest.protocol
+    assert "1 event is left out of the test" in load_results(tmp_path).manifest.protocol
     assert results["n_ranked_users"].tolist() == [1]
 
 
@@ -243,3 +243,13 @@ def test_a_named_data_set_has_the_papers_split(real_data):
     assert named(train, train.sequences)[2] == [6, 7, 8, 9, 10, 4]
     with pytest.raises(InputError, match="no times"):
         find_study({"data": {"name": "amazon-beauty"}, "split": {"cut": 0.9}}).split_kind  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("fold_in", "message"),
+    [(lambda self: self, "must take one argument"), (lambda self, x: x, "gave a ndarray")],
+)
+def test_a_wrong_fold_in_is_told_its_form(fold_in, message):
+    predictor = type("Own", (recbench.Predictor,), {"fold_in": fold_in})()
+    with pytest.raises(TypeError, match=f"Own.fold_in {message}"):
+        predictor.folded_in(np.ones((1, 2)))
