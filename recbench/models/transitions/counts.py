@@ -16,6 +16,7 @@ from recbench.neighbors.pruning import keep_largest
 if TYPE_CHECKING:
     from recbench.blocks.engine import Engine
 
+ENTRY_BYTES = 8  # a float32 and an int32
 EVENT_BYTES = 9  # while it counts: each event's item and place, and a mask
 TASK_BYTES = 32  # of an item, while a task counts a row
 _BREAK = -1  # stands between two users

@@ -12,10 +12,9 @@ from recbench.data.training import Training
 from recbench.models.item_item.neighbor_lists import neighbor_lists
 from recbench.models.model import Context, Model, Needs
 from recbench.models.ssvd.neighbor_counts import NeighborCount
-from recbench.models.transitions.counts import EVENT_BYTES, TASK_BYTES, Transitions
+from recbench.models.transitions.counts import ENTRY_BYTES, EVENT_BYTES, TASK_BYTES, Transitions
 
 MOST_WINDOW, MOST_HISTORY = 1000, 10_000
-ENTRY_BYTES = 8  # a float32 and an int32
 _MOST_ENTRIES, _FEWEST_NEIGHBORS = 20_000_000, 50  # of `neighbors = "auto"`
 
 

@@ -1,6 +1,5 @@
 """PCTM with smooth neighbourhoods: an item borrows the transitions of the items near it."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +11,9 @@ from recbench.data.sequences import Sequences
 from recbench.data.training import Training
 from recbench.models.model import Context, Needs
 from recbench.models.ssvd.implicit_weights import Neighbors
-from recbench.models.transitions.counts import event_counts
-from recbench.models.transitions.model import ENTRY_BYTES
+from recbench.models.transitions.counts import ENTRY_BYTES, event_counts
 from recbench.models.transitions.pctm import PCTM, sparsity
-from recbench.models.transitions.walks import counted, edges, walks
+from recbench.models.transitions.walks import walking_bytes, walks
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
 from recbench.neighbors.search import longest_lists
@@ -25,7 +23,7 @@ _MOST_WALKS, _WALK_NEIGHBORS = 10_000_000, (50, 500)  # of an unset `walk_neighb
 _DENSE = 0.1  # the `sparsity` at which an unset `smoothing` reaches 0
 _POPULARITY_PER_WALK = 0.2
 _NEWEST = 0.5 ** np.arange(8)  # what a user's newest events add to their items' trends
-_NEIGHBOR_BYTES, _ROW_BYTES = 48, 40  # of a similar item, and of a row that makes items similar
+_NEIGHBOR_BYTES, _VECTOR_BYTES = 48, 32  # of a similar item, and of an item's tag or user
 
 
 class SmoothTransitions(PCTM):
@@ -134,17 +132,20 @@ class SmoothTransitions(PCTM):
         return super().resolved(train) | {"item_similarity": self._rule(train).source}
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        own, size, rule = super().needs(train, plan), len(train.items), self._rule(train)
-        k = self._settled(train)["walk_neighbors"] if self._term_weights(train)[0] else 0
-        walked = ENTRY_BYTES * size * min(k, size)
-        graph = ENTRY_BYTES * int(edges(train.sequences).lengths(counted(k)).sum())
-        similar = _NEIGHBOR_BYTES * int(longest_lists(rule, self.item_neighbors).sum())
-        vectors = 0 if rule.vectors is None else _ROW_BYTES * rule.vectors.nnz
-        # Trials keep the walks, and stacking the terms copies them all.
-        stacking = 2 * own.held + 5 * walked // 2
-        building = max(similar + max(vectors, 3 * graph), own.building + 2 * walked, stacking)
+        own, (walk, tag, _) = super().needs(train, plan), self._term_weights(train)
+        rule, size = self._rule(train), len(train.items)
+        vectors = 0 if rule.vectors is None else _VECTOR_BYTES * rule.vectors.nnz
+        walked = walking = 0
+        if walk:
+            k = self._settled(train)["walk_neighbors"]
+            walked = ENTRY_BYTES * size * min(k, size)
+            similar = _NEIGHBOR_BYTES * int(longest_lists(rule, self.item_neighbors).sum())
+            walking = similar + max(vectors, walking_bytes(train.sequences, k))
+        # Trials keep the walks beside their logarithms, and stacking the terms copies them all.
+        terms = own.held + walked + (vectors if tag and "tags" in rule.source else 0)
+        building = max(walking, own.building + 2 * walked, 2 * terms + walked // 2)
         advice = "lower `neighbors`, `walk_neighbors` or `item_neighbors`"
-        return replace(own, building=building, held=own.held + 2 * walked, advice=advice)
+        return Needs(building=building, held=terms + walked, advice=advice)
 
 
 def _unit_vectors(tags: Any) -> sparse.csr_array:
