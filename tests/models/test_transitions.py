@@ -1,13 +1,16 @@
 """The counting models against plain loops over the events."""
 
+import re
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import recbench
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
 from recbench.data.dataset import Rows, Side, Tags
@@ -21,6 +24,9 @@ from recbench.models.transitions.pctm import PCTM
 from recbench.models.transitions.rules import SequentialRules
 from recbench.models.transitions.smooth import SmoothTransitions
 from recbench.neighbors.top_k import select_top_k, tie_keys
+from recbench.study.file.shipped_studies import shipped_studies
+from recbench.study.file.source import open_study
+from recbench.study.planning.runs import plan_runs
 from tests.neighbors.plain import plain_top
 from tests.support import generators
 
@@ -222,3 +228,39 @@ def test_one_long_history_takes_no_more_memory_than_is_declared(cls):
     finally:
         tracemalloc.stop()
     assert needs.building / 4 < peak < needs.building
+
+
+@pytest.mark.parametrize("name", ["markov", "sequential-rules", "pctm", "smooth-transitions"])
+def test_a_fitted_model_follows_the_order_of_a_history(name):
+    """Users walk round a ring of items, and the items' one tag says nothing."""
+    events = [(user, (user + step) % 20, step) for user in range(40) for step in range(6)]
+    ratings = {"path": pd.DataFrame(events, columns=["user", "item", "time"]), "time": "time"}
+    tags = pd.DataFrame({"item": range(20), "tag": "all"})
+    model = recbench.fit(name, {"ratings": ratings, "item_tags": tags}, workers=1)
+    for history, following in (([3, 12], 13), ([12, 3], 4)):
+        assert int(model.recommend(history=history, k=1).items["item"][0]) == following
+
+
+def test_the_shipped_study_is_sound_with_toys_and_gives_the_rival_as_many_trials(tmp_path):
+    text = shipped_studies()["next-item"].read_text("utf-8")
+    (tmp_path / "study.toml").write_text(re.sub(r'(?m)^# (?=\[|\S+ = |".*" = )', "", text), "utf-8")
+    parts = open_study(tmp_path / "study.toml").parts
+    assert list(parts) == ["Beauty", "Sports", "ML-1M", "Toys"]
+    for name, part in parts.items():
+        trials = {run.label: run.trials for run in plan_runs(part.spec, part.base)}
+        assert name == "ML-1M" or trials["pctm + tags"] == trials["smooth-transitions"] > 1
+
+
+@pytest.mark.slow
+def test_the_published_scores_on_beauty(real_data):
+    spec = open_study("next-item").parts["Beauty"].spec
+    chosen = [run for run in spec.runs if run.name in ("sequential-rules", "pctm")]
+    study = {
+        "data": {"name": "amazon-beauty"},
+        "evaluate": {"k": [10]},
+        "runs": [{"model": run.model, "params": run.params} for run in chosen],
+    }
+    scores = recbench.run(study, data=real_data).set_index("model")
+    for run in chosen:
+        for metric, published in run.published.model_extra.items():
+            assert scores[metric][run.model] == pytest.approx(published, abs=0.001)
