@@ -13,11 +13,10 @@ from benchmarks.processes import recbench_command
 
 os.environ["RECBENCH_BENCH_SMALL"] = "1"
 
+MODULES = ["stages", "fits", "tracked", "next_item.counting", "networks.epochs"]
 SUITES = [
     suite
-    for module in map(
-        importlib.import_module, ("benchmarks.stages", "benchmarks.fits", "benchmarks.tracked")
-    )
+    for module in (importlib.import_module(f"benchmarks.{name}") for name in MODULES)
     for name, suite in inspect.getmembers(module, inspect.isclass)
     if suite.__module__ == module.__name__ and hasattr(suite, "params")
 ]
@@ -43,6 +42,8 @@ def test_each_case_runs(suite):
         pytest.skip("it has no small size")
     if suite.__name__ == "Jobs":
         pytest.importorskip("distributed")
+    if suite.__name__ == "Epochs":
+        pytest.importorskip("torch")
     case = suite()
     cached = [case.setup_cache()] if hasattr(case, "setup_cache") else []
     names = [name for name in dir(case) if name.startswith(("time_", "peakmem_", "track_"))]
