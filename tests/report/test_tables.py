@@ -115,6 +115,7 @@ def test_nine_users_are_too_few_to_test(study):
     tables = study.add("ours").add("peer", noise=0.1).tables(reference="ours")
     assert set(shown(tables["differences"], "Verdict")) == {"too few users to test"}
     assert shown(tables["accuracy"], "RMSE", "mark") == ["", ""]
+    assert "under ten users gets no mark" in tables["accuracy"].caption
 
 
 def test_race_measures_against_the_best_solver_of_the_same_label(study):

@@ -18,6 +18,7 @@ Clauses = Callable[[DatasetResults], Iterable[str]]
 
 _UNTESTED = {
     "one fit": "a seeded model with only one fit gets no mark",
+    "few users": "a score that rests on under ten users gets no mark",
     "by item": "the split draws items, so a score that has no value by item gets no mark",
 }
 

@@ -129,9 +129,7 @@ class Protocol:
         rows = [row for row in data.rows if not row.fits[0].ablation_of]
         for (label, _), kinds in extra_side_data(rows).items():
             readers.setdefault(listed(map(spaced, sorted(kinds))), []).append(self._label(label))
-        return (
-            f"we give {listed(labels)} the {kinds} as well" for kinds, labels in readers.items()
-        )
+        return (f"we give {listed(own)} the {kinds} as side data" for kinds, own in readers.items())
 
     def _tests(self) -> str:
         first = self._datasets[0]
