@@ -43,15 +43,15 @@ def titles(datasets: Iterable[DatasetResults]) -> str:
 
 
 def by_dataset(datasets: Sequence[DatasetResults], clauses: Clauses) -> list[str]:
-    """Each clause once. One that holds for only some of the data sets names them."""
+    """The clauses that hold for all data sets, and then the others, joined under their names."""
     where: dict[str, list[DatasetResults]] = {}
     for data in datasets:
         for clause in dict.fromkeys(filter(None, clauses(data))):
             where.setdefault(clause, []).append(data)
-    return [
-        clause if len(own) == len(datasets) else f"on {titles(own)}, {clause}"
-        for clause, own in where.items()
-    ]
+    groups: dict[str, list[str]] = {"": []}
+    for clause, own in where.items():
+        groups.setdefault(titles(own) * (len(own) < len(datasets)), []).append(clause)
+    return [*groups.pop(""), *(f"on {names}, {'; '.join(own)}" for names, own in groups.items())]
 
 
 def _cautions(data: DatasetResults, rows: Sequence[ModelRow], metrics: list[str]) -> Iterator[str]:
