@@ -20,17 +20,18 @@ class ChebyCF(Model):
     """A polynomial and an ideal low-pass filter on the user-item graph. For ranking only.
 
     The scores are x·D_i^-β·(h(I − 2RᵀR) + α·V·Vᵀ)·D_i^β, where R = D_u^-½·X·D_i^-½, V holds its
-    leading right singular vectors, and h follows f(t) = ½ − ½·sign(t)·|t|^flatness.
+    leading right singular vectors, and h follows f(t) = ½ − ½·sign(t)·|t|^flatness. After
+    Kim, Sung, Han and Lee, SIGIR 2025.
     """
 
     order: int = Field(8, ge=1, le=64)
-    """The degree of the polynomial h."""
+    """The degree of the polynomial h. Ranking takes time in proportion to it."""
     flatness: float = Field(4.0, gt=0, allow_inf_nan=False)
     """How wide the plateau in the middle of f is; at 1, f is a straight line."""
     rank: int = Field(256, ge=0)
     """How many singular vectors the ideal filter keeps. More than there are means all."""
     alpha: float = Field(0.2, ge=0, le=1e6)
-    """The weight of the ideal filter."""
+    """The weight of the ideal filter. At 0 no SVD is computed."""
     beta: float = Field(0.2, ge=-1, le=1)
     """The power of the items' counts. The higher it is, the more popular the lists are."""
 

@@ -33,7 +33,7 @@ class EASE(Model):
     """A ridge regression of each item on all the others, solved exactly. For ranking only.
 
     The scores are x·(I − P / diag P), with P = (XᵀX + reg·I)⁻¹. Where users are fewer than items,
-    they come from the inverse of X·Xᵀ + reg·I.
+    they come from the inverse of X·Xᵀ + reg·I. After Steck, WWW 2019.
     """
 
     reg: float = Field(500.0, gt=0, le=1e12)

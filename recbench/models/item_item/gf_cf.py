@@ -18,13 +18,13 @@ class GFCF(Model):
     """A linear and an ideal low-pass filter on the user-item graph. For ranking only.
 
     The scores are x·(RᵀR + α·D_i^-½·V·Vᵀ·D_i^½), where R = D_u^-½·X·D_i^-½ and V holds its
-    leading right singular vectors.
+    leading right singular vectors. After Shen et al., CIKM 2021.
     """
 
     rank: int = Field(256, ge=0)
     """How many singular vectors the ideal filter keeps. More than there are means all."""
     alpha: float = Field(0.3, ge=0, le=1e6)
-    """The weight of the ideal filter."""
+    """The weight of the ideal filter. At 0 no SVD is computed."""
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False

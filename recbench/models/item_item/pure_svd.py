@@ -15,11 +15,13 @@ from recbench.predictors.spectral import ProjectionPredictor
 class PureSVD(Model):
     """Projects a user's history on the leading singular vectors of who has what. For ranking only.
 
-    The scores are x·V·Vᵀ, where V holds right singular vectors of the binary matrix X.
+    The scores are x·V·Vᵀ, where V holds right singular vectors of the binary matrix X. After
+    Cremonesi, Koren and Turrin, RecSys 2010.
     """
 
     rank: int = Field(50, ge=1)
-    """How many singular vectors are kept. More than there are means all."""
+    """How many singular vectors are kept. More than there are means all. Near that limit the
+    scores only give the history back."""
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False

@@ -63,7 +63,7 @@ class DaiSSVD(FactorModel):
     self_weight: float = Field(1.0, gt=0, allow_inf_nan=False)
     """A user's similarity to itself."""
     item_similarity: Source = "auto"
-    """auto, links, tags, interactions or identity."""
+    """What items are compared by. "auto" takes their links and tags, or else their interactions."""
     untagged: Literal["alone", "together", "empty"] = "alone"
     """What an item with no tags is similar to: itself, all such items, or nothing."""
     empty_cells: Literal["user-mean", "global-mean", "zero"] = "user-mean"

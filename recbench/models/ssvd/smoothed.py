@@ -92,9 +92,9 @@ class SmoothedModel(BaselineParameters):
     shrinkage: float = Field(1e-6, ge=0, allow_inf_nan=False)
     """The weight of the baseline in every cell."""
     user_similarity: Source = "auto"
-    """auto, links, tags, interactions or identity."""
+    """What users are compared by. "auto" takes their links and tags, or else their interactions."""
     item_similarity: Source = "auto"
-    """auto, links, tags, interactions or identity."""
+    """The same for items."""
     min_similarity: float = Field(0.0, ge=0, le=1)
     """Smaller similarities count as 0."""
     user_neighbors: NeighborCount = "auto"
