@@ -32,6 +32,25 @@ def test_it_says_what_auto_became(train):
     assert ssvd.SSVD(user_similarity="identity", user_neighbors=3).resolved(train) == items
 
 
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        ({}, ["all", "all", 4, 1]),
+        ({"item_similarity": "interactions"}, [5, 50, 3, 0.03]),
+        ({"item_similarity": "interactions", "item_neighbors": "all"}, ["all", "all", 4, 1]),
+        ({"item_similarity": "interactions", "sharpness": 1}, [5, 50, 1, 0.03]),
+    ],
+)
+def test_the_residual_forms_defaults_follow_the_item_similarity(train, params, expected):
+    model = ResidualSSVD(**params)
+    spelt_out = ResidualSSVD(**params | model.resolved(train))
+    names = "user_neighbors", "item_neighbors", "sharpness", "shrinkage"
+    assert [getattr(spelt_out, name) for name in names] == expected
+    with workspace(128) as space:
+        context = Context(0, space.engine, space)
+        assert model.smooth(train, context).store.key == spelt_out.smooth(train, context).store.key
+
+
 @pytest.mark.slow
 def test_large_data_gets_lists_of_neighbours_and_the_fit_records_them(monkeypatch, tmp_path):
     monkeypatch.setattr(neighbor_counts, "_MOST_CELLS", 100)

@@ -20,8 +20,10 @@ def _checked(value: Any) -> Any:
 NeighborCount = Annotated[int | Literal["auto", "all"], BeforeValidator(_checked)]
 
 
-def neighbor_count(setting: NeighborCount, shape: tuple[int, int], if_large: int) -> int | None:
+def neighbor_count(
+    setting: NeighborCount, shape: tuple[int, int], if_large: int, if_small: int | None = None
+) -> int | None:
     """None stands for all."""
     if setting == "auto":
-        return if_large if prod(shape) > _MOST_CELLS or max(shape) > _LONGEST_SIDE else None
+        return if_large if prod(shape) > _MOST_CELLS or max(shape) > _LONGEST_SIDE else if_small
     return None if setting == "all" else setting

@@ -1,7 +1,7 @@
 """From training data to the smoothed matrix: the parameters and stores that sSVD's models share."""
 
 from dataclasses import dataclass
-from math import inf, isfinite
+from math import isfinite
 from typing import Any, ClassVar
 
 import numpy as np
@@ -115,10 +115,18 @@ class SmoothedModel(BaselineParameters):
             item_rule(train, self.item_similarity, self.min_similarity),
         )
 
+    def _neighbors_on_small_data(self, train: Training) -> tuple[int | None, int | None]:
+        """What "auto" keeps there, of users and of items. None stands for all."""
+        return None, None
+
+    def _sharpness_and_shrinkage(self, train: Training) -> tuple[float, float]:
+        return self.sharpness, self.shrinkage
+
     def _sides(self, train: Training) -> tuple[SideSettings, SideSettings]:
         for_users, for_items = self.similarity_rules(train)
-        users = neighbor_count(self.user_neighbors, train.shape, _USER_NEIGHBORS)
-        items = neighbor_count(self.item_neighbors, train.shape, _ITEM_NEIGHBORS)
+        small = self._neighbors_on_small_data(train)
+        users = neighbor_count(self.user_neighbors, train.shape, _USER_NEIGHBORS, small[0])
+        items = neighbor_count(self.item_neighbors, train.shape, _ITEM_NEIGHBORS, small[1])
         return (
             SideSettings("user", for_users, users, self.user_bandwidth),
             SideSettings("item", for_items, items, self.item_bandwidth),
@@ -144,8 +152,8 @@ class SmoothedModel(BaselineParameters):
     def smooth(self, train: Training, context: Context) -> Smoothed:
         workspace, rows = context.workspace, train.rows
         assert workspace is not None, "this model needs a context with a workspace"
-        sides = self._sides(train)
-        users, items = (_neighbors(side, self.sharpness, train, context) for side in sides)
+        sharpness, shrinkage = self._sharpness_and_shrinkage(train)
+        users, items = (_neighbors(side, sharpness, train, context) for side in self._sides(train))
         base = self.baseline.fit_base(train)
         if self.smooths_residuals:
             values, prior = rows.value - base.predictor.predict(rows.user, rows.item), None
@@ -153,10 +161,10 @@ class SmoothedModel(BaselineParameters):
             values, prior = rows.value, _as_prior(base.predictor)
         cells = rows.user, rows.item, values
         if isinstance(users, NeighborLists) and isinstance(items, NeighborLists):
-            store = build_sparse_smoothed(cells, prior, users, items, self.shrinkage, workspace)
+            store = build_sparse_smoothed(cells, prior, users, items, shrinkage, workspace)
             low_rank = None if prior is None else (prior.user_part, prior.item_part)
             return Smoothed(store, users, items, base, low_rank)
-        store = build_smoothed(cells, prior, users, items, self.shrinkage, workspace)
+        store = build_smoothed(cells, prior, users, items, shrinkage, workspace)
         return Smoothed(store, users, items, base)
 
 
@@ -166,22 +174,3 @@ def _as_prior(base: FactorPredictor) -> Prior:
         np.column_stack([base.mean + base.user_offset, ones[0], base.user_factors]),
         np.column_stack([ones[1], base.item_offset, base.item_factors]),
     )
-
-
-class SmoothedResiduals(SmoothedModel):
-    user_bandwidth: float = Field(2.6, gt=0)
-    """Width of the kernel on distances between users; inf drops the kernel."""
-    item_bandwidth: float = Field(inf, gt=0)
-    """The same for items."""
-    sharpness: float = Field(4.0, ge=0, allow_inf_nan=False)
-    """The power to which similarities are raised."""
-    shrinkage: float = Field(1.0, ge=0, allow_inf_nan=False)
-    """The weight of the baseline in every cell."""
-
-    smooths_residuals: ClassVar[bool] = True
-    search_space: ClassVar[dict[str, Any]] = {
-        "sharpness": [2, 3, 4, 6],
-        "shrinkage": {"low": 0.01, "high": 3.0, "log": True},  # short lists need the low end
-        "user_neighbors": [5, "auto"],
-        "item_neighbors": [50, "auto"],
-    }
