@@ -43,6 +43,7 @@ class Walk(recbench.Model):
     def iterate(self, train, context):
         state = context.state
         if not state:
+            assert train.users.links is not None  # which a resumed fit does not read again
             state.update(at=np.zeros(train.shape[1]), step=0, rng=np.random.default_rng(1))
         while state["step"] < 12:
             Walk.steps += 1
@@ -179,6 +180,7 @@ def test_an_interrupted_fit_goes_on_and_equals_an_unbroken_one(run, monkeypatch,
     assert rest.steps <= whole.steps - at + 2
     (found,), (wanted,) = resumed.fits, calm.fits
     assert (found.status, found.steps, found.scores) == (wanted.status, wanted.steps, wanted.scores)
+    assert found.side_data == wanted.side_data and (found.side_data or "walk" not in runs)
     traces = (results.table(found.run, "trace") for results in (resumed, calm))
     pd.testing.assert_frame_equal(*(t.drop(columns="seconds") for t in traces), check_exact=True)
     assert not Path("out/.recbench/checkpoints").exists()

@@ -35,7 +35,7 @@ _Fit = tuple[RunPlan, Model, Training]
 
 def held_bytes(dataset: Dataset) -> int:
     """What the data takes in memory while it is being fitted."""
-    events = _BYTES_PER_EVENT * _events(dataset)
+    events = _BYTES_PER_EVENT * _kept_events(dataset)
     return _BYTES_PER_RATING * len(dataset.rows) + events + _side_bytes(dataset)
 
 
@@ -46,13 +46,18 @@ def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
     ratings = max(_BYTES_PER_STREAMED_RATING * n, _BYTES_PER_HELD_OUT_RATING * held_out)
     if any(split.validation is not None or split.history is not None for split in splits):
         ratings += 16 * n  # the matrix of what is masked, and a copy while it is added up
-    events = _BYTES_PER_STREAMED_EVENT * _events(dataset)
+    events = _BYTES_PER_STREAMED_EVENT * _kept_events(dataset)
     return _STREAMING_BYTES + ratings + events + _side_bytes(dataset)
 
 
 def torch_bytes(runs: Sequence[RunPlan]) -> int:
     """Once a run has loaded PyTorch, every later fit has that much less."""
     return _TORCH_BYTES * any("torch" in run.model.requires for run in runs)
+
+
+def _kept_events(dataset: Dataset) -> int:
+    """For a split by time, or else for a model that reads their order."""
+    return _events(dataset) or len(dataset.ordered or ())
 
 
 def _events(dataset: Dataset) -> int:

@@ -58,9 +58,10 @@ class ModelSteps:
             return None
         # With the predictor, since the step just taken may have been the last.
         latest = {"predictor": self.snapshot(), "measures": self.measures}
-        return {"own": self._context.state, "side data": [*self._watch.read], **latest}
+        return {"own": self._context.state, "side data": self._watch.side_data, **latest}
 
     def resume(self, state: dict[str, Any]) -> None:
         self._context.state.update(state["own"])
-        self._watch.read.update(state["side data"])
+        for role, kind in (name.split("_") for name in state["side data"]):
+            getattr(getattr(self._watch.train, f"{role}s"), kind)  # so that it counts as read again
         self._latest, self.measures = lambda: state["predictor"], state["measures"]
