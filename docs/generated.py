@@ -48,6 +48,7 @@ _HANDED_OVER = [
     "serving.model.FittedModel",
     "serving.recommendations.Recommendations",
     "saved.results.Results",
+    "audit.findings.Findings",
     "evaluation.metrics.Lists",
     "solvers.problem.Problem",
 ]
