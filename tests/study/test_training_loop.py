@@ -209,3 +209,12 @@ def test_a_fit_that_can_have_no_checkpoint_says_why(run, register, monkeypatch):
     monkeypatch.setattr("recbench.study.training.loop.CHECKPOINT_SECONDS", 0)
     (fit,) = run('[[runs]]\nmodel = "unsavable"').fits
     assert "it had no checkpoint: its predictor cannot be saved" in fit.notes
+
+
+def test_the_trace_keeps_the_scores_of_the_fit_that_found_the_step(run):
+    results = run(APPROACH + 'stop = { metric = "rmse", every = 2 }')
+    (fit,) = results.fits
+    scores = results.table(fit.run, "trace").set_index("step")["validation"].dropna()
+    assert fit.validation_metric == "rmse"
+    assert scores.index.tolist() == list(range(2, fit.steps + 1, 2))
+    assert scores.idxmin() == fit.steps
