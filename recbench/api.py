@@ -293,7 +293,7 @@ def _export(
         # What an earlier export left would pass for a part of this one.
         for path in set(output.written()) - set(written):
             folder, _, name = path.partition("/")
-            if folder not in ("runs", "tables", "figures", "describe") and name:
+            if folder not in ("runs", "tables", "figures", "describe", "plugins") and name:
                 output.remove(path)
     return [output.path / path for path in written]
 

@@ -107,6 +107,7 @@ def _files_of(record: FitRecord) -> list[str]:
     tables = {
         "predictions": "rmse" in record.scores,
         "lists": record.list_length > 0 and record.scores.get("n_ranked_users"),
+        "trials": record.tuning and record.tuning.searched_on in (None, record.split),
         "users": "rmse" in record.scores or record.scores.get("n_ranked_users"),
     }
     model = [MODEL_FILE, ARRAYS_FILE] if record.model_saved else []

@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 
 from recbench.common.errors import InputError
-from recbench.predictors.predictor import Predictor
 
 if TYPE_CHECKING:
     from recbench.serving.model import FittedModel
 
 
-def embeddings_of(model: "FittedModel", predictor: Predictor, kind: str) -> pd.DataFrame:
+def embeddings_of(model: "FittedModel", kind: str) -> pd.DataFrame:
     if kind not in ("item", "user"):
         raise InputError(f'give "item" or "user" for whose vectors are wanted, not {kind!r:.40}')
-    if not (found := predictor.embeddings()):
+    if not (found := model.with_held_out.embeddings()):
         raise InputError(
             f"{model.name} has no vectors; `similar` lists an item's neighbours, and models such "
             "as mf-implicit, pure-svd and sasrec have vectors"

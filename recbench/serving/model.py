@@ -9,7 +9,7 @@ from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -23,11 +23,12 @@ from recbench.neighbors.rule import SimilarityRule
 from recbench.predictors.item_item import HistoryPredictor
 from recbench.predictors.predictor import Predictor
 from recbench.serving.catalog import Catalog, Id, Ids
-from recbench.serving.fold_in import HeldOutUsers, from_history, new_item, new_user
+from recbench.serving.fold_in import HeldOutUsers, new_item, new_user
 from recbench.serving.one_list import best_items
 from recbench.serving.recipe import Recipe
 from recbench.serving.recommendations import Recommendations, as_frame, item_columns, tag_columns
 from recbench.serving.similar import ItemSearch, Neighbors
+from recbench.serving.user_scores import user_scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,16 +41,6 @@ if TYPE_CHECKING:
 Seen = Literal["masked", "allowed"]
 
 _UNDO = {"log": np.exp, "log1p": np.expm1}
-
-
-class _UserScores(NamedTuple):
-    """What one known or new user's list is made from."""
-
-    scores: np.ndarray  # of all items
-    row: int  # the user's number, which seeds the order of ties; 0 for a new user
-    seen: np.ndarray  # the items that the list leaves out
-    own: np.ndarray  # the items whose tags are shown beside the list
-    unknown: list[str]  # the items of a history that were left out
 
 
 @dataclass(eq=False, repr=False)
@@ -69,6 +60,8 @@ class FittedModel:
         Its parameters, with the tuned and automatic ones filled in.
     notes : list of str
         Remarks on the fit.
+    caveat : str
+        For a study's fit, the warning that it has not seen the held-out rows.
     trials : pandas.DataFrame or None
         The trials of the search, if `recbench.fit` tuned it.
     """
@@ -196,7 +189,7 @@ class FittedModel:
             Its `items` is a DataFrame of item, name and score, with the best first.
         """
         _check_k(k)
-        allowed, scored = self._is_candidate(candidates), self._user_scores(user, friends, history)
+        allowed, scored = self._is_candidate(candidates), user_scores(self, user, friends, history)
         if self._masks(seen):
             allowed[scored.seen] = False
         left_out = f"Unknown items left out of the history: {len(scored.unknown):,}"
@@ -249,7 +242,7 @@ class FittedModel:
         pandas.Series
             By item: all items, or the `candidates` in their order. The user's own are among them.
         """
-        items, scored = self.items.chosen(candidates), self._user_scores(user, friends, history)
+        items, scored = self.items.chosen(candidates), user_scores(self, user, friends, history)
         frame = as_frame(item_columns(self.items, items, scored.scores[items]))
         return frame.set_index("item")["score"]
 
@@ -262,7 +255,7 @@ class FittedModel:
             The columns user, item and score, in the order of `pairs`.
         """
         ids, users, items = self._pairs(pairs)
-        scores = _predict(self._with_held_out, users, items).astype(np.float64)
+        scores = _predict(self.with_held_out, users, items).astype(np.float64)
         if (is_cold := self.cold_start.is_cold[users]).any():  # the rule needs their whole rows
             scores[is_cold] = HistoryPredictor.predict(self.ranker, users[is_cold], items[is_cold])  # type: ignore[arg-type]
         return as_frame(ids | {"score": scores})
@@ -375,7 +368,7 @@ class FittedModel:
         """
         from recbench.serving.embeddings import embeddings_of
 
-        return embeddings_of(self, self._with_held_out, of)
+        return embeddings_of(self, of)
 
     def _masks(self, seen: Seen | None) -> bool:
         if seen not in (None, *get_args(Seen)):
@@ -383,49 +376,19 @@ class FittedModel:
         return not self.allows_seen if seen is None else seen == "masked"
 
     @cached_property
-    def _with_held_out(self) -> Predictor:
+    def with_held_out(self) -> Predictor:
         fitted = self.predictor.for_ranking()
         return fitted if self.held_out is None else self.held_out.added_to(fitted)
 
     @cached_property
     def ranker(self) -> Predictor:
         """Gives each user of the data the scores that their list was ranked by."""
-        return self.cold_start.applied_to(self._with_held_out)
+        return self.cold_start.applied_to(self.with_held_out)
 
     @cached_property
     def _search(self) -> ItemSearch:
         ratings = np.bincount(self.seen.indices, minlength=len(self.items))
         return ItemSearch(self.name, self.predictor, self.items, self.item_rule, ratings)
-
-    def _user_scores(
-        self, user: Id | None, friends: Ids | None, history: Ids | None
-    ) -> _UserScores:
-        if sum(given is not None for given in (user, friends, history)) != 1:
-            raise InputError("give either a user, or a new user's history or friends")
-        predictor, row, unknown = self.predictor.for_ranking(), 0, list[str]()
-        if user is not None:
-            predictor, row = self.ranker, self.users.find(user)
-            seen = own = self.seen[[row]].indices
-        elif friends is not None:
-            people = self.users.find_all(friends)
-            if self.held_out is not None and self.held_out.is_held_out[people].any():
-                predictor = self._with_held_out
-            predictor, seen = new_user(predictor, people), np.empty(0, np.int32)
-            own = np.unique(self.seen[people].indices)
-        else:
-            items, unknown = self.items.known_among(history)  # type: ignore[arg-type]
-            seen = own = np.unique(items)
-            if predictor.reads_order:
-                unknown += self.items.ids[items[self.cold_start.popularity[items] == 0]].tolist()
-            folded = from_history(predictor, items, self.cold_start.popularity)
-            if folded is None:
-                raise InputError(
-                    f"{self.name} cannot score a new user from a history; give friends, or use a "
-                    "top-N model such as item-knn or ease"
-                )
-            predictor = folded
-        scores = np.asarray(predictor.score_users(np.array([row], np.int32)))[0]
-        return _UserScores(scores, row, seen, own, unknown)
 
     def _is_candidate(self, candidates: Ids | None) -> np.ndarray:
         is_candidate = np.full(len(self.items), candidates is None)
