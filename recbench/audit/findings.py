@@ -56,7 +56,9 @@ class Findings:
         found = list(differences)
         if found and other_release:
             more = f", and {len(found) - 1} more such" * (len(found) > 1)
-            self.unchecked.append(f"{found[0]}{more}; but {other_release} wrote the folder")
+            self.unchecked.append(
+                f"what {other_release} may have made otherwise than this one: {found[0]}{more}"
+            )
         else:
             self.problems += found
 

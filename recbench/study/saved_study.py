@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from recbench import registry
+from recbench import __version__, registry
 from recbench.common.errors import InputError
 from recbench.saved.json_files import with_infinities
 from recbench.saved.results import read_manifest
@@ -79,9 +79,11 @@ class SavedStudy:
         study = Study(StudySpec.parse(table, "the study"), self.manifest.name, "study", self._base)
         planned = plan_study(study, self._resources, (), listener)
         if planned.dataset.digest != self.manifest.data.hash:
+            release = self.manifest.versions.get("recbench", __version__)
+            doubt = f", unless release {release} hashed it otherwise" * (release != __version__)
             raise InputError(
-                f"{planned.dataset.name} is not the data that the study ran on: its hash is "
-                f"{planned.dataset.digest}, not {self.manifest.data.hash}"
+                f"{planned.dataset.name} is not the data that the study ran on{doubt}: its hash "
+                f"is {planned.dataset.digest}, not {self.manifest.data.hash}"
             )
         return planned
 
