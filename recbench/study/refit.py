@@ -183,11 +183,15 @@ def _chosen(run: RunPlan, record: FitRecord) -> Params:
 
 
 def _add_dropped_rows(model: FittedModel, planned: StudyPlan) -> None:
-    """A user also has the items whose ratings were too low for `binarize` to keep."""
-    if isinstance(planned.dataset.preparation.get("binarize", False), bool):
+    """A user also has the items whose rows `binarize` or `values` has dropped."""
+    spec, preparation = planned.study.spec, planned.dataset.preparation
+    words = preparation.get("values") or {}
+    has_threshold = not isinstance(preparation.get("binarize", False), bool)
+    if not (has_threshold or any(number is False for number in words.values())):
         return
-    spec = planned.study.spec
-    data = spec.data.model_copy(update={"binarize": True, "k_core": None, "subsample": None})
+    keep_all = {"binarize": True, "transform": "none", "k_core": None, "subsample": None}
+    keep_all |= {"values": dict.fromkeys(words, 1.0)} if words else {}
+    data = spec.data.model_copy(update=keep_all | {"duplicates": "last"})
     whole = planned.resources.load(
         replace(planned.study, spec=spec.model_copy(update={"data": data}))
     )
