@@ -10,7 +10,10 @@ from recbench.report.escape import markdown_text as markdown
 
 PUBLISHED_RMSE = 1.14
 USER, ARTIST = "2", "MALICE MIZER"
-TABLES = ("main", "accuracy", "topk", "differences", "ablations", "tuning", "cost", "race")
+TABLES = (
+    *("protocol", "main", "accuracy", "topk", "differences"),
+    *("ablations", "tuning", "cost", "race"),
+)
 FIGURES = ("main.png", "convergence.png")
 
 TEXT = """\
