@@ -141,6 +141,7 @@ def test_without_the_data_it_says_so_and_still_finds_a_changed_list(out):
     assert "lists.parquet is not what model.npz ranks" in recbench.check(out).problems[0]
 
 
+@pytest.mark.slow
 def test_no_code_is_run_unasked(project):
     Path("mine.py").write_text(PLUGIN)
     recbench.run(study(plugins=["mine.py"], evaluate={"k": [5], "metrics": ["first"]}), out="out")
@@ -170,6 +171,7 @@ def test_outputs_do_not_agree_if_one_is_not_whole(out, harm):
     assert not found.passed and "agree" not in found.verdict
 
 
+@pytest.mark.slow
 def test_a_comparison_names_the_settings_that_differ(out):
     recbench.run(study(reg=5.001, seed=0), out="other")
     found = recbench.check("other", out)

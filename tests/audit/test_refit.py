@@ -17,6 +17,7 @@ def repeated(model, rows, **options):
     return len(lists.merge(rows[["user", "item"]].drop_duplicates().astype(str)))
 
 
+@pytest.mark.slow
 def test_a_refit_has_the_chosen_parameters_and_all_rows(project, ratings):
     runs = [{"model": "ease", "tune": {"reg": [3, 30]}}]
     runs.append({"model": "ease", "label": "less", "ablation_of": "ease"})

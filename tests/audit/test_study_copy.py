@@ -95,6 +95,7 @@ def test_data_from_python_is_named_but_not_copied(project, ratings, as_matrix):
     assert scores(recbench.run("out/study.toml")) == scores(first)
 
 
+@pytest.mark.slow
 def test_a_joint_study_reruns_whole_and_by_data_set(project, ratings, monkeypatch):
     ratings[::2].to_csv("data/train.csv", index=False)
     ratings[1::2].to_csv("data/test.csv", index=False)
@@ -113,6 +114,7 @@ def test_a_joint_study_reruns_whole_and_by_data_set(project, ratings, monkeypatc
     assert recbench.run("moved/out/b/study.toml")["rmse"][0] == first["rmse"][1]
 
 
+@pytest.mark.slow
 def test_one_data_set_is_run_and_no_stale_fit_of_another_is_shown(project):
     def study(**params):
         datasets = [{"name": name, "data": {"ratings": "data/ratings.csv"}} for name in "ab"]
