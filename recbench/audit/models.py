@@ -40,7 +40,7 @@ def model_differences(
     lists[rows, table["rank"].to_numpy() - 1] = item
     masked = sparse.csr_array(model.seen.shape) if model.allows_seen else model.seen
     best, doubtful = None, np.arange(len(users))
-    if fit.record.list_items.partition(",")[::2] == ("all", ""):  # else only their order is known
+    if fit.record.list_items in ("all", "all, seen allowed"):  # else only their order is known
         with Engine(plan.workers) as engine:
             items, best = top_k(
                 model.ranker, masked, users, lists.shape[1],

@@ -55,7 +55,7 @@ def _shown(value: Any) -> str:
 
 
 def _flat(table: Table, left_out: tuple[str, ...]) -> Table:
-    flat = {}
+    flat: Table = {}
     for key, value in table.items():
         if key not in left_out:
             inner = _flat(value, ()) if isinstance(value, dict) else {"": value}

@@ -113,11 +113,11 @@ def recommend(
     _one_destination(out, as_json)
     in_file = _lines(candidates_file) if candidates_file else []
     model = _load(run_dir, plugins, cache, memory)
-    among = None
+    among, listing = None, None if seen is None else seen.value
     if candidates or candidates_file:
         among = _split(candidates or [], model.items) + in_file
     if everyone:
-        emit(model.recommend_all(k, candidates=among, seen=seen and seen.value), out, as_json)
+        emit(model.recommend_all(k, candidates=among, seen=listing), out, as_json)
         warn(model.caveat)
         return
     found = model.recommend(
@@ -126,7 +126,7 @@ def recommend(
         friends=_split(friends, model.users) if friends else None,
         history=_split(history, model.items) if history else None,
         candidates=among,
-        seen=seen and seen.value,
+        seen=listing,
     )
     warn(*found.notes)
     if as_json:

@@ -200,7 +200,7 @@ class FittedModel:
             tag_columns(self.items, items),
             tag_columns(self.items, scored.own),
             scored.unknown,
-            [*filter(None, [scored.unknown and left_out, self.caveat])],
+            [*filter(None, [left_out * bool(scored.unknown), self.caveat])],
         )
 
     def recommend_all(
@@ -382,7 +382,7 @@ class FittedModel:
 
     @cached_property
     def ranker(self) -> Predictor:
-        """Gives each user of the data the scores that their list was ranked by."""
+        # Gives each user of the data the scores that their list was ranked by.
         return self.cold_start.applied_to(self.with_held_out)
 
     @cached_property

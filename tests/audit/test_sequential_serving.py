@@ -38,6 +38,8 @@ def test_a_saved_fit_gives_the_lists_that_were_scored(events, split, seen):
         assert served["item"].tolist() == scored["item"].tolist()
         user = scored["user"][0]
         assert model.recommend(user, 5).items["item"].tolist() == scored["item"][:5].tolist()
+    found = recbench.check("out")
+    assert (found.counts["models"], found.counts["fits"], found.unchecked) == (2, 2, [])
 
 
 def test_a_refit_reads_every_event_in_order(events):

@@ -42,7 +42,7 @@ params = { net = "small", api_key = "hunter2", source = "s3://me:hunter2@bucket/
 
 
 def scores(runs):
-    return runs.filter(regex="^(dataset|run|rmse|mae)$|@").to_dict()
+    return runs.filter(regex="^(dataset|run|rmse|mae)$|@").dropna(axis=1).to_dict()
 
 
 def files_of(folder):
@@ -129,6 +129,17 @@ def test_one_data_set_is_run_and_no_stale_fit_of_another_is_shown(project):
     assert [fit.status for fit in recbench.load_results("out")["b"].planned][1] == "missing"
     with pytest.raises(recbench.InputError, match="unknown data set 'c'"):
         recbench.run(study(), dataset="c")
+
+
+def test_a_file_of_negatives_is_found_from_the_copy(project):
+    negatives = [f"{user},{item}" for user in range(40) for item in range(0, 50, 5)]
+    Path("data/negatives.csv").write_text("\n".join(["user,item", *negatives]))
+    study = {"data": {"ratings": "data/ratings.csv"}, "split": {"kind": "leave-out"}}
+    study["evaluate"] = {"negatives": {"path": "data/negatives.csv"}}
+    first = recbench.run(study | {"runs": [{"model": "popularity"}]}, out="out")
+    assert scores(recbench.run("out/study.toml")) == scores(first)
+    assert recbench.check("out").counts["fits"] == 1
+    assert len(recbench.refit("out/runs/" + first["run"][0]).recommend("1", 5).items) == 5
 
 
 def test_the_users_own_files_stay(project):

@@ -26,6 +26,7 @@ HEADER = """\
 
 Table = dict[str, Any]
 
+_DATA_KEYS = {"ratings", *SIDE_KEYS}
 _SECRET_KEY = re.compile(
     r"(.*[_-])?(passw(or)?d|secret|credentials?|(api|access|secret|private|account)[_-]?key(_id)?"
     r"|(api|access|auth|bearer|hf|hub|sas|session)[_-]?token|storage_options|authorization)|token",
@@ -68,8 +69,8 @@ def with_paths(table: Table, change: Callable[[str], str], name_frames: bool = F
             path = f"{name}.parquet"
         else:  # such as the `false` that turns off side data
             continue
-        has_more = _has_path(owner[key]) and len(owner[key]) > 1
-        owner[key] = owner[key] | {"path": path} if has_more else path
+        is_table = _has_path(owner[key]) and (len(owner[key]) > 1 or key not in _DATA_KEYS)
+        owner[key] = owner[key] | {"path": path} if is_table else path
     return table
 
 
@@ -134,7 +135,7 @@ def toml_text(table: Table) -> tuple[str, list[str]]:
 def _places(table: Table, models: Table, prefix: str) -> Iterator[tuple[Any, Any, str]]:
     """The table or list that names each data file, the file's key there, and a name for it."""
     data, evaluate = _table(table, "data"), _table(table, "evaluate")
-    for key in data.keys() & {"ratings", *SIDE_KEYS}:
+    for key in data.keys() & _DATA_KEYS:
         if isinstance(data[key], list):
             yield from ((data[key], n, f"{prefix}{key}{n + 1}") for n in range(len(data[key])))
         else:

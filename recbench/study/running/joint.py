@@ -77,7 +77,7 @@ def run_joint(
     The others that have results are planned too, so that no fit of theirs which was made under
     other settings stands in a joint table.
     """
-    frames, versions = {}, {}
+    frames, versions = {}, dict[str, str]()
     folders = {name: part_folder(output.path, name) for name in joint.parts}
     names = [n for n in joint.parts if n in chosen or (folders[n] / MANIFEST_FILE).exists()]
     with ExitStack() as stack:
