@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 _KINDS = {bool: "true or false", int: "integer", float: "number", str: "text", dict: "table"}
+_TOO_LARGE_TO_MATTER = 2**31
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -39,6 +40,8 @@ def describe_fields(cls: Any) -> list[FieldHelp]:
 
 def as_toml(value: Any) -> str:
     """On one line, which tomli-w does not offer for lists and tables."""
+    if value is None:
+        return "unset"
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{key} = {as_toml(part)}" for key, part in value.items()) + " }"
     if isinstance(value, list | tuple):
@@ -69,9 +72,10 @@ def _allowed(kind: Any, constraints: Iterable[Any] = ()) -> str:
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         return "path or table" if "path" in kind.model_fields else "table"
     bounds = [
-        f" {sign} {getattr(constraint, key):,.10g}"
+        f" {sign} {bound:,.10g}"
         for key, sign in _BOUNDS.items()
         for constraint in constraints
-        if kind in (int, float) and getattr(constraint, key, None) is not None
+        if kind in (int, float) and (bound := getattr(constraint, key, None)) is not None
+        if bound < _TOO_LARGE_TO_MATTER
     ]
     return _KINDS.get(origin or kind, "") + " and".join(bounds)
