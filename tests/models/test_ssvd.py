@@ -8,7 +8,7 @@ import pytest
 import recbench
 from recbench.data.training import training_of
 from recbench.models.model import Context, Search
-from recbench.models.ssvd import neighbor_counts, ssvd, trial
+from recbench.models.ssvd import neighbor_counts, residual, ssvd, trial
 from recbench.models.ssvd.matrices import matrices_of
 from recbench.models.ssvd.residual import ResidualSSVD
 from recbench.study.file.source import find_study
@@ -41,8 +41,11 @@ def test_it_says_what_auto_became(train):
         ({"item_similarity": "interactions", "sharpness": 1}, [5, 50, 1, 0.03]),
     ],
 )
-def test_the_residual_forms_defaults_follow_the_item_similarity(train, params, expected):
+def test_the_residual_defaults_follow_the_item_similarity(train, monkeypatch, params, expected):
     model = ResidualSSVD(**params)
+    monkeypatch.setattr(residual, "_FEWEST_ITEMS", train.shape[1] + 1)
+    assert model.resolved(train)["shrinkage"] == 1
+    monkeypatch.setattr(residual, "_FEWEST_ITEMS", train.shape[1])
     spelt_out = ResidualSSVD(**params | model.resolved(train))
     names = "user_neighbors", "item_neighbors", "sharpness", "shrinkage"
     assert [getattr(spelt_out, name) for name in names] == expected

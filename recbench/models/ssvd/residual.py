@@ -12,13 +12,15 @@ from recbench.models.ssvd.neighbor_counts import NeighborCount
 from recbench.models.ssvd.ssvd import SSVD
 from recbench.neighbors.rule import item_rule
 
+_FEWEST_ITEMS = 500  # among fewer, 50 neighbours are no short list, and little shrinkage fits noise
+
 
 class ResidualSSVD(SSVD):
     """The baseline, plus sSVD of what it leaves.
 
     Its defaults follow what the items are compared by. Cosines of interactions are small, and
-    nearly every pair has one, so they get short lists of neighbours and little shrinkage. Links
-    and tags get all neighbours, unless the data is large.
+    nearly every pair has one, so from 500 items up they get short lists of neighbours and little
+    shrinkage. Links and tags get all neighbours, unless the data is large.
     """
 
     rank: int = Field(100, ge=0, le=MAX_RANK)
@@ -30,8 +32,8 @@ class ResidualSSVD(SSVD):
     item_bandwidth: float = Field(inf, gt=0)
     """The same for items."""
     sharpness: float | None = Field(None, ge=0, allow_inf_nan=False)  # type: ignore[assignment]
-    """The power to which similarities are raised. By default it is 3 with lists of items that are
-    compared by interactions, and otherwise 4."""
+    """The power to which similarities are raised. By default it is 3 with those short
+    lists, and otherwise 4."""
     shrinkage: float | None = Field(None, ge=0, allow_inf_nan=False)  # type: ignore[assignment]
     """The weight of the baseline in every cell. By default it is 0.03 with such lists, and
     otherwise 1."""
@@ -39,8 +41,8 @@ class ResidualSSVD(SSVD):
     """How many of the most similar users each keeps: a number, "all", or "auto", which is 5 on
     large data or with such lists, and otherwise all."""
     item_neighbors: NeighborCount = "auto"
-    """The same for items. "auto" is 20 on large data. On other data it is 50 where items are
-    compared by interactions, and otherwise all."""
+    """The same for items. "auto" is 20 on large data. On other data it is 50 with such lists,
+    and otherwise all."""
 
     smooths_residuals: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
@@ -63,8 +65,9 @@ class ResidualSSVD(SSVD):
         return super().resolved(train) | {n: v for n, v in values if getattr(self, n) is None}
 
     def _lists_by_interactions(self, train: Training) -> bool:
-        source = item_rule(train, self.item_similarity).source
-        return source == "interactions" and self.item_neighbors != "all"
+        if self.item_neighbors == "all" or train.shape[1] < _FEWEST_ITEMS:
+            return False
+        return item_rule(train, self.item_similarity).source == "interactions"
 
     def _neighbors_on_small_data(self, train: Training) -> tuple[int | None, int | None]:
         return (5, 50) if self._lists_by_interactions(train) else (None, None)
