@@ -45,22 +45,38 @@ SEQUENTIAL = {
 
 
 def amazon_beauty(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """Amazon's Beauty reviews in order, with brands and categories as tags, as in S3-Rec."""
+    """Amazon's Beauty reviews in order, with brands and categories as tags, as in S3-Rec.
+
+    22,363 users, 12,101 items and 198,502 events. Its default split is `next-item`.
+    Collected by Julian McAuley's group, and prepared by Zhou et al. (CIKM 2020).
+    """
     return _in_order("amazon-beauty", spec, data_dir)
 
 
 def amazon_sports(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """Amazon's Sports reviews in order, with brands and categories as tags, as in S3-Rec."""
+    """Amazon's Sports reviews in order, with brands and categories as tags, as in S3-Rec.
+
+    35,598 users, 18,357 items and 296,337 events. Its default split is `next-item`.
+    Collected by Julian McAuley's group, and prepared by Zhou et al. (CIKM 2020).
+    """
     return _in_order("amazon-sports", spec, data_dir)
 
 
 def amazon_toys(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """Amazon's Toys reviews in order, with brands and categories as tags, as in S3-Rec."""
+    """Amazon's Toys reviews in order, with brands and categories as tags, as in S3-Rec.
+
+    19,412 users, 11,924 items and 167,597 events. Its default split is `next-item`.
+    Collected by Julian McAuley's group, and prepared by Zhou et al. (CIKM 2020).
+    """
     return _in_order("amazon-toys", spec, data_dir)
 
 
 def ml_1m_sasrec(spec: DataSpec, data_dir: Path | None) -> DataSpec:
-    """The films that each user of MovieLens 1M rated, in order, as in SASRec's paper."""
+    """The films that each user of MovieLens 1M rated, in order, as in SASRec's paper.
+
+    6,040 users, 3,416 items and 999,611 events. Its default split is `next-item`.
+    Made by GroupLens Research, and prepared by Kang and McAuley (ICDM 2018).
+    """
     return _in_order("ml-1m-sasrec", spec, data_dir)
 
 

@@ -23,6 +23,7 @@ class NextItem(SplitKind):
 
     The event before it is the validation event, on which tuning and early stopping are scored.
     Users with under three events only train. Events with equal times are in the order of the file.
+    The split sets tuning's task itself, so `folds` and `holdout` under `[tuning]` do not apply.
     """
 
     reads_order = True

@@ -35,8 +35,9 @@ Cut = Annotated[int | float | None, BeforeValidator(_as_number)]
 class Temporal(SplitKind):
     """One cut in time: every test row is later than every training row.
 
-    Rows up to and including the cut are trained on. Tuning makes an earlier cut. With k `folds` it
-    makes k + 1 periods, and tests each but the first on those before it.
+    Rows up to and including the cut are trained on, but for any `validation` rows. Without those,
+    tuning makes an earlier cut. With k `folds` it makes k + 1 periods, and tests each but the first
+    on those before it.
     """
 
     test: Share = 0.2
@@ -50,8 +51,7 @@ class Temporal(SplitKind):
     validation: float = Field(default=0.0, ge=0, lt=1)
     """The share of all rows, just before the cut, on which tuning and early stopping are scored.
 
-    They are never trained on. Without them, tuning holds out the latest training rows, and the
-    final fit learns from those too.
+    They are never trained on.
     """
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""Benchmarks on logs of events."""
