@@ -52,7 +52,9 @@ class ValueRules:
             merged = values[chosen]
             if self.duplicates in ("mean", "sum"):
                 # Adding in order of size gives the same total whatever the file's order.
-                totals = np.add.reduceat(values[np.lexsort((values, pair))], starts)
+                many = np.flatnonzero(np.repeat(sizes > 2, sizes))
+                values[many] = values[many[np.lexsort((values[many], pair[many]))]]
+                totals = np.add.reduceat(values, starts)
                 totals = totals if self.duplicates == "sum" else totals / sizes
                 merged = np.where(self.is_unrated(merged), merged, totals)
             return [events[chosen], merged]
