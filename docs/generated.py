@@ -49,7 +49,7 @@ _HANDED_OVER = [
     "serving.recommendations.Recommendations",
     "saved.results.Results",
     "audit.findings.Findings",
-    "evaluation.metrics.Lists",
+    "evaluation.lists.Lists",
     "solvers.problem.Problem",
 ]
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from recbench.evaluation.metrics import CatalogueMetric, Lists, RankingMetric
+from recbench.evaluation.lists import Lists
+from recbench.evaluation.metrics import CatalogueMetric, RankingMetric
 
 _HEAD_SHARE = 0.2
 

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from recbench.common.compiled import INT, kernel, reads
 from recbench.data.training import Training
-from recbench.evaluation.metrics import Lists, RankingMetric
+from recbench.evaluation.lists import Lists
+from recbench.evaluation.metrics import RankingMetric
 
 
 class Diversity(RankingMetric):

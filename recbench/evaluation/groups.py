@@ -5,7 +5,7 @@ import pandas as pd
 
 from recbench.data.training import Training
 from recbench.evaluation.columns import error_metrics, ranking_metrics
-from recbench.evaluation.metrics import Lists
+from recbench.evaluation.lists import Lists
 from recbench.evaluation.protocol import Protocol
 from recbench.evaluation.scoring import Band
 from recbench.evaluation.spec import EvaluateSpec

@@ -12,7 +12,8 @@ from recbench.common.on_disk import page_out
 from recbench.data.dataset import Rows
 from recbench.data.training import Training
 from recbench.evaluation.columns import describe_metrics, error_metrics, list_metrics
-from recbench.evaluation.metrics import CatalogueMetric, Lists, RankingMetric
+from recbench.evaluation.lists import Lists
+from recbench.evaluation.metrics import CatalogueMetric, RankingMetric
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.protocol import FULL_RANKING, Protocol, is_candidate, is_relevant
 from recbench.evaluation.ranking import ranked_lists

@@ -105,7 +105,7 @@ def _fitted(planned: StudyPlan, worker: Worker) -> FittedModel:
             f"{run.model_name} diverged under {only.solver.name}; lower the solver's "
             "`learning_rate`, or choose another solver"
             if only.solver.name
-            else f"{run.model_name} diverged at step {record.steps}"
+            else f"{run.model_name} diverged" + f" at step {record.steps}" * bool(record.steps)
         )
     fitted.params, fitted.trials, fitted.plan = record.params, choice.trials, task.memory_plan
     ending = [f"{record.status} after {record.steps} steps"] if record.steps else []

@@ -112,7 +112,7 @@ def test_the_direction_of_a_list_is_never_guessed(fit, header):
 
 def test_a_note_counts_listed_training_rows(fit):
     assert fit(rankings="user,item,rank\n007,a,1\n007,b,2\n").notes == (
-        "1 of 2 listed pairs are training rows and are skipped",
+        "1 of 2 listed pairs are training rows, which count only if seen items are allowed",
     )
     assert fit(rankings="user,item,rank\n007,b,1\n7,a,1\nNA,b,1\n").notes == ()
 

@@ -243,7 +243,10 @@ def test_a_plugin_that_turns_out_unable_to_fold_in_gets_no_score(register):
     register("personal", Personal)
     table = recbench.run(study_of("held-out users", ["personal", "popularity"]))
     assert table["ndcg@5"].isna().tolist() == [True, False]
-    assert table["notes"][0] == "skipped, since it cannot score a new user from a history"
+    assert table["notes"][0] == (
+        "skipped, since it cannot score a new user from a history; its predictor needs "
+        "`fold_in(self, histories)`"
+    )
 
 
 def assert_rescored_as_afresh(study):

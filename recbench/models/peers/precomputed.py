@@ -126,7 +126,8 @@ class PrecomputedPredictor(Predictor):
             if seen := np.count_nonzero(self._is_seen):
                 listed = len(rankings.keys)
                 self.notes = (
-                    f"{seen:,} of {listed:,} listed pairs are training rows and are skipped",
+                    f"{seen:,} of {listed:,} listed pairs are training rows, which count only if "
+                    "seen items are allowed",
                 )
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def _with_evaluate(study: Study, evaluate: EvaluateSpec) -> Study:
 
 
 def check_someone_is_ranked(spec: EvaluateSpec, dataset: Dataset, splits: Sequence[Split]) -> None:
-    narrowed = spec.model_dump(include={"users", "items", "seen", "gain"}, exclude_defaults=True)
+    narrowed = spec.model_dump(include={"users", "items", "gain"}, exclude_defaults=True)
     keys = " and ".join(f'{key} = "{value}"' for key, value in narrowed.items())
     if keys and not spec.k:
         raise InputError(f"{keys} is about ranked lists; add k = [10] under [evaluate]")
