@@ -166,7 +166,12 @@ class DatasetResults:
 
 def in_study_order(datasets: Sequence[DatasetResults], rows: Iterable[ModelRow]) -> list[ModelRow]:
     """One row for each label and solver. A model may be absent from the first data set."""
-    places = {label: place for data in datasets for place, label in enumerate(data.runs)}
+    order: list[str] = []
+    for labels in (list(data.runs) for data in datasets):
+        for before, label in zip([None, *labels], labels, strict=False):
+            if label not in order:
+                order.insert(order.index(before) + 1 if before else 0, label)
+    places = {label: place for place, label in enumerate(order)}
     return [*{r.key: r for r in sorted(rows, key=lambda r: places.get(r.label, 0))}.values()]
 
 

@@ -33,7 +33,7 @@ def _heading(column: Column) -> str:
 
 
 def _markdown_cell(cell: Cell) -> str:
-    text = markdown_text(cell.full_text)
+    text = markdown_text(cell.full_text).lstrip("\u2003")  # emphasis cannot start at an indent
     emphasis = "**" * cell.bold + "*" * cell.italic
     text = f"<ins>{text}</ins>" if cell.underline else text  # GitHub drops <u>
     return f"{emphasis}{text}{emphasis}" + (f" {markdown_text(cell.mark)}" if cell.mark else "")

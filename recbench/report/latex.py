@@ -123,7 +123,8 @@ def _cell(cell: Cell, column: Column, raw_labels: Mapping[str, str]) -> str:
         text = rf"\underline{{{text}}}"
     if cell.spread:
         text += _spread(cell.spread)
-    mark = rf"\textsuperscript{{{latex_text(cell.mark)}}}" * bool(cell.mark)
+    sign = latex_text(cell.mark.replace("*", "∗"))  # the plain one is raised already, and tiny
+    mark = rf"\textsuperscript{{{sign}}}" * bool(sign)
     if not column.numeric:
         return text + mark
     # A mark hangs into the margin, so that digits stay aligned.

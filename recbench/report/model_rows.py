@@ -163,10 +163,10 @@ def extra_side_data(rows: Sequence[ModelRow]) -> dict[tuple[str, str], set[str]]
 def name_columns(rows: Sequence[ModelRow], *, ranked: bool = False) -> list[Column]:
     """The columns that say which row is which. A solver is named only where there is a choice."""
     extra = extra_side_data(rows)
-    labels = [
-        Cell(row.name, {"": row.label}, row.mark(ranked) + SIDE_DATA * (row.key in extra))
-        for row in rows
-    ]
+    labels = []
+    for row in rows:  # a model may read nothing on one of a study's data sets
+        reads = any(extra.get(row.key, set()).intersection(fit.side_data) for fit in row.fits)
+        labels.append(Cell(row.name, {"": row.label}, row.mark(ranked) + SIDE_DATA * reads))
     facts = [Cell("", {"solver": row.solver, **row.facts(ranked)}) for row in rows]
     return [
         Column("label", "Model", labels, numeric=False, repeated=True),

@@ -11,7 +11,7 @@ from recbench.report.figures.looks import looks_of
 from recbench.report.figures.trade_offs import cost_pictures
 from recbench.report.formats import to_csv, to_markdown
 from recbench.report.prose.verdict import verdicts
-from recbench.report.table import BETTER, SAMPLED, SIGNIFICANT, WORSE
+from recbench.report.table import BETTER, SAMPLED, SIDE_DATA, SIGNIFICANT, WORSE
 from recbench.report.tables.cost import cost_table
 from recbench.report.tables.datasets import datasets_table
 from recbench.report.tables.paper import joint_ablations_table, main_table
@@ -156,6 +156,17 @@ def test_costs_of_different_machines_are_kept_apart(study):
     assert frame(cost_table(parts))[["threads", "fit_seconds"]].values.tolist() == [[1, 2], [8, 1]]
     (picture,) = cost_pictures(parts, looks_of(parts))
     assert [row[0].title for row in picture.draw.args[0]] == ["M1", "M2"]
+
+
+def test_a_run_that_one_data_set_skips_keeps_its_place_and_a_mark_its_data_set(study, other_study):
+    study.add("a").add("b").add("c").add("d", side_data=["item_tags"])
+    parts = [
+        part(name, each, runs=[{"label": label} for label in labels], report={})
+        for name, each, labels in [("A", study, "abcd"), ("B", other_study.add("d"), "d")]
+    ]
+    for order in parts, parts[::-1]:
+        assert shown(main_table(order), "label") == [*"abcd"]
+    assert shown(cost_table(parts), "label", "mark")[3:] == [SIDE_DATA, ""]
 
 
 def test_the_cost_names_the_device(study):

@@ -1,10 +1,11 @@
 """The table of data set statistics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from recbench.report.datasets import DatasetResults
+from recbench.report.prose.captions import by_dataset
 from recbench.report.table import (
     Cell,
     Column,
@@ -36,6 +37,13 @@ def datasets_table(datasets: Sequence[DatasetResults]) -> Table:
         *(part("train", "Training"), part("validation", "Validation"), part("test", "Test")),
         csv_column("feedback", ("implicit" if each.implicit else "values" for each in sizes)),
     ]
-    cautions = ["the parts of a split are means over the splits"] * any(e[1:] for e in splits)
+    cautions = by_dataset(datasets, _cautions)
     subject = "The data after preparation, and the interactions in each part of the split."
     return Table("datasets", "Data sets", subject, columns, cautions=cautions)
+
+
+def _cautions(data: DatasetResults) -> Iterator[str]:
+    splits = data.manifest.splits
+    validates = any(fit.tuning or fit.validation_metric for fit in data.results.fits)
+    yield "validation draws on the training part" * (validates and not splits[0].n_validation)
+    yield "the parts are means over the splits" * (len(splits) > 1)
