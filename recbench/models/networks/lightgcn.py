@@ -78,7 +78,7 @@ class LightGCN(TorchModel):
     def batch_loss(self, network: "GraphNetwork", batch: Batch) -> "Tensor":
         from recbench.models.networks import lightgcn_losses as losses
 
-        term = losses.bpr
+        term: losses.Term = losses.bpr
         if self.loss == "softmax":
             term = losses.softmax(self.temperature, self.negative_weight)
         total = losses.sampled_loss(network(), batch, self.negatives, term)
