@@ -82,4 +82,5 @@ class TransitionPredictor(DataclassPredictor):
         return dense_product(alone._histories(np.arange(1)), self.weights)[0].astype(np.float64)
 
     def _histories(self, users: np.ndarray) -> sparse.csr_array:
-        return sparse.hstack([recency.matrix(self.sequences, users) for recency in self.recencies])
+        parts = [recency.matrix(self.sequences, users) for recency in self.recencies]
+        return sparse.hstack(parts, format="csr")

@@ -45,7 +45,7 @@ class SmoothTransitions(PCTM):
     """The weight of the walks."""
     walk_prior: float = Field(0.15, ge=1e-6, le=1e6)
     """The smaller it is, the more a faint walk counts against a strong one."""
-    walk_neighbors: int | None = Field(None, ge=1)
+    walk_neighbors: int | None = Field(None, ge=1, le=100_000)
     """How many ends of its walks each item keeps, after keeping half as many edges. Unset: 500,
     or fewer where that would make over 10 million in total, but at least 50."""
     item_similarity: Source = "auto"
@@ -84,7 +84,8 @@ class SmoothTransitions(PCTM):
         terms.append((self._recency(), self._log_counts(train, context)))
         recencies, weights = zip(*terms, strict=True)
         offsets = self._offsets(train) + trend * _trends(train.sequences)
-        return TransitionPredictor(train.sequences, recencies, sparse.vstack(weights), offsets)
+        stacked = sparse.vstack(weights, format="csr")
+        return TransitionPredictor(train.sequences, recencies, stacked, offsets)
 
     def _term_weights(self, train: Training) -> list[float]:
         weights = self.walk_weight, self.tag_weight, self.trend_weight
