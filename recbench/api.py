@@ -278,8 +278,9 @@ def _export(
     from recbench.data.splits.export import split_files
     from recbench.evaluation.protocol import candidates_of
     from recbench.saved.output import Output
+    from recbench.study.file.automatic import with_data
 
-    dataset = resources.load(found)
+    found, dataset = with_data(found, resources.load)
     if listener is not None:
         for note in dataset.notes:
             listener.say(note)

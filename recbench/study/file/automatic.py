@@ -1,5 +1,6 @@
 """The runs that a study gets when it lists none."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,17 @@ _MOST_RATINGS_IN_MEMORY = 4_000_000  # above this, only models that leave them o
 _MOST_CELLS_FOR_SMOOTHING = 500_000_000  # in any of the user and item matrices
 _MOST_CELLS_FOR_RANKING = 5_000_000_000
 _MOST_ITEMS_FOR_EASE = 15_000
+
+
+def with_data(study: Study, load: Callable[[Study], Dataset]) -> tuple[Study, Dataset]:
+    """The study's data, and the study with the runs and the split that the data calls for."""
+    dataset = load(study)
+    if not study.spec.runs:
+        study = with_default_runs(study, dataset)
+        if is_event_log(study, dataset) and dataset.log.place is None:  # order was not kept
+            del dataset
+            dataset = load(study)
+    return study, dataset
 
 
 def with_default_runs(study: Study, dataset: Dataset) -> Study:

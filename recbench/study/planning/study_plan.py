@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -20,7 +20,7 @@ from recbench.evaluation.columns import describe_metrics
 from recbench.evaluation.predictions import predict_rows, rated_rows
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Context
-from recbench.study.file.automatic import is_event_log, looks_like_counts, with_default_runs
+from recbench.study.file.automatic import is_event_log, looks_like_counts, with_data
 from recbench.study.file.source import Study
 from recbench.study.file.spec import RunSpec, StudySpec
 from recbench.study.listener import Listener
@@ -120,18 +120,11 @@ def plan_study(
         raise InputError("every run is a published row; add one with a `model`")
     check_fit_count(count_fits(runs, 1))
     listener.working("reading the data")
-    dataset = resources.load(study, listener.working)
-    advises_logarithm = False
-    if not runs:
-        study, is_log = with_default_runs(study, dataset), is_event_log(study, dataset)
-        advises_logarithm = not is_log and looks_like_counts(dataset)
-        if is_log and dataset.rows.place is None:  # its split and its models were not known yet
-            del dataset
-            dataset = resources.load(study, listener.working)
+    study, dataset = with_data(study, partial(resources.load, progress=listener.working))
     release_memory()
     for note in dataset.notes:
         listener.say(note)
-    if advises_logarithm:
+    if not runs and not is_event_log(study, dataset) and looks_like_counts(dataset):
         listener.say('The values look like counts; try transform = "log" under [data]')
     n_splits = study.split_kind.count(dataset)
     runs = plan_runs(study.spec, study.base, n_splits)

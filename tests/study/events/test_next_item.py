@@ -223,7 +223,7 @@ def test_fit_takes_ordered_data():
 @pytest.mark.parametrize(
     ("values", "is_log"), [(None, True), ([1, 1, 1, 2, 7], True), ([1, 2, 3, 4, 5], False)]
 )
-def test_a_bare_file_of_events_gets_a_split_by_time(values, is_log):
+def test_a_bare_file_of_events_gets_a_split_by_time(values, is_log, tmp_path):
     table = pd.DataFrame(RING, columns=["user", "item", "timestamp"])
     table["timestamp"] = 10**9 + np.random.default_rng(0).permutation(len(table))
     if values:
@@ -232,6 +232,8 @@ def test_a_bare_file_of_events_gets_a_split_by_time(values, is_log):
     models = {run.model for run in spec.runs}
     assert spec.split["kind"] == ("next-item" if is_log else "random")
     assert ({"ease", "pctm"} <= models, "mf" in models) == (is_log, not is_log)
+    recbench.export_splits(table, tmp_path)
+    assert (tmp_path / "next-item").is_dir() == is_log
 
 
 def test_a_named_data_set_has_the_papers_split(real_data):
