@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from PIL import Image
-from recbench.report.figures.parameters import place_values
 
 from recbench.report.build import study_pictures, tables_as_built, write_report
 from recbench.report.datasets import DatasetResults
 from recbench.report.figures import item_errors, render, style
 from recbench.report.figures.looks import ACCENT, looks_of
+from recbench.report.figures.parameters import place_values
 from recbench.report.model_rows import model_rows
 from recbench.report.paths import report_paths
 from recbench.saved.output import Output

@@ -10,6 +10,8 @@ from recbench.report.figures.panels import Panel, Series, panel_pictures
 from recbench.report.figures.style import Picture
 from recbench.report.metric_names import metric_title
 from recbench.report.model_rows import one_for_each_label
+from recbench.report.prose.captions import side_readers
+from recbench.report.prose.words import join, sentence
 from recbench.report.score_groups import TRAITS, definition, score_groups
 
 
@@ -33,5 +35,6 @@ def group_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator[
             x_label = f"{TRAITS[by].capitalize()} (interactions per {by})"
             panels.append(Panel("", x_label, metric_title(metric), series, x_ticks=ticks))
             grouped.append(definition(by))
-    caption = f"Test scores on {data.title}, {', and '.join(grouped)}."
+    subject = f"Test scores on {data.title}, {', and '.join(grouped)}."
+    caption = join(subject, sentence(side_readers(data.drawn)))
     yield from panel_pictures("by-group", caption, panels)

@@ -58,7 +58,7 @@ def _draw(rows: Sequence[Sequence[Panel]], legend_columns: int, figure: "Figure"
             _draw_panel(panel, axes, most_ticks=7 // len(row) + 1)
             samples |= {s.name: s.look | {"markevery": None} for s in panel.series}
     # Passing the names keeps those that begin with an underscore.
-    figure.legend(  # type: ignore[call-overload]
+    figure.legend(
         [Line2D([], [], **look) for look in samples.values()],
         [shorten(name, 46) for name in samples],
         loc="outside lower center", ncols=legend_columns, columnspacing=1, handletextpad=0.4,

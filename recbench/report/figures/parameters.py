@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANELS_PER_FIGURE = 10
-_LETTERS_PER_AXIS = 20  # of all tick labels together
+_LETTERS_PER_AXIS = 12  # of all tick labels together
 _MOST_SPLITS = 10
 
 

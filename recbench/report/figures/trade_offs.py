@@ -40,9 +40,10 @@ def cost_pictures(
         sizes = ((c.row, max(c.size, _LEAST), scores[c.row]) for c in own if c.size is not None)
         panels.append(_points(title, "Time to fit (s)", metric_title(metric), times, looks, "x"))
         panels.append(_points("", "Model size (MiB)", "", sizes, looks, "x"))
+    readers = captions.side_readers([row for data in datasets for row in data.drawn])
     caption = join(
         f"Each model's test score on {captions.titles(datasets)} against its cost.",
-        sentence(timed_on(machines), f"less than {_LEAST} is drawn at {_LEAST}"),
+        sentence(readers, timed_on(machines), f"less than {_LEAST} is drawn at {_LEAST}"),
     )
     yield from panel_pictures("cost", caption, panels, across=2)
 

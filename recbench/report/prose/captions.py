@@ -128,6 +128,12 @@ def _spread_mark(rows: Rows) -> str:
     return f"±: s.d. over {listed(repeats, 'or')}."
 
 
+def side_readers(rows: Sequence[ModelRow]) -> str:
+    """A clause for figures, which have no marks."""
+    labels = listed(label for label, _ in extra_side_data(rows))
+    return labels and f"side data is read by {labels}"
+
+
 def row_marks(rows: Sequence[ModelRow], ranked: bool = False) -> Iterator[str]:
     if kinds := sorted(set().union(*extra_side_data(rows).values())):
         yield f"{SIDE_DATA} Reads {listed(map(spaced, kinds), 'or')}, unlike other rows."
