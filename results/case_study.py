@@ -31,7 +31,7 @@ with them. Only the main tables are kept here, and `recbench run STUDY` writes t
 {index}
 
 `asv/` holds the races and other tracked figures of
-[the benchmarks](../docs/results/performance.md).
+[the benchmarks](../docs/results/performance.md#measuring-a-change).
 
 ## The Last.fm case study
 

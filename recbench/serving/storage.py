@@ -15,9 +15,7 @@ from typing import Any, BinaryIO
 
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import atomic_write
-from recbench.data.dataset import Rows, Side, Tags
-from recbench.data.sequences import Sequences
-from recbench.data.training import Training
+from recbench.data.dataset import Side
 from recbench.evaluation.cold_users import ColdStart
 from recbench.neighbors.rule import SimilarityRule
 from recbench.saved.arrays import DAMAGE, NotSavable, pack, unpack
@@ -33,10 +31,7 @@ from recbench.serving.model import FittedModel
 from recbench.serving.recipe import Recipe
 
 # Their names and fields are part of the on-disk format.
-SAVED_TYPES = (
-    *(FittedModel, Catalog, SimilarityRule, ColdStart, HeldOutUsers, Sequences),
-    *(Recipe, Training, Rows, Side, Tags),
-)
+SAVED_TYPES = (FittedModel, Catalog, SimilarityRule, ColdStart, HeldOutUsers, Recipe)
 
 _MARK = b"recbench model"  # the archive's comment
 

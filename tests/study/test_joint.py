@@ -77,7 +77,7 @@ def test_one_run_gives_ordinary_folders_and_a_joint_report(folder):
     pd.testing.assert_frame_equal(results.frame(), runs)
     main = pd.read_csv(out / "tables/main.csv")
     assert main["b/ndcg@5"][:2].tolist() == pytest.approx(alone["ndcg@5"].tolist())
-    assert 'href="Own%20data/report.html#topk"' in (out / "report.html").read_text("utf-8")
+    assert 'href="Own%20data/report.html"' in (out / "report.html").read_text("utf-8")
     assert r"\label{tab:j:main}" in (out / "tables/main.tex").read_text("utf-8")
     assert r"\label{tab:j-b:topk}" in (out / "b/tables/topk.tex").read_text("utf-8")
 
