@@ -3,7 +3,8 @@
 The target is 99% of the best score that RecBole reaches with any of its settings, and its time is
 that of the setting that gets there first. Ours runs with its defaults. Times are CPU seconds of
 training on one thread, with loading and scoring left out on both sides. RecBole needs an older
-NumPy, so it runs in an environment of its own, whose Python is the script's argument.
+NumPy, and SciPy below 1.13, so it runs in an environment of its own, whose Python is the script's
+argument.
 """
 
 import json
