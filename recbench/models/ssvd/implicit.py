@@ -5,7 +5,7 @@ from math import sqrt
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, StrictFloat
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
@@ -57,7 +57,7 @@ class ImplicitSSVD(FactorModel):
     """The most factors per user and per item; the penalty may leave fewer."""
     reg_ratio: float = Field(0.65, ge=0, le=1e6)
     """`reg` as a share of the top singular value that noise of the same energy would have."""
-    residual_share: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    residual_share: Annotated[StrictFloat, Field(ge=0, le=1)] | Literal["auto"] = "auto"
     """How much of what the factors leave of y is added back. "auto" is 0.75 where users and items
     are both compared by their interactions, and 0.1 otherwise."""
     user_weight: float = Field(0.4, ge=0, le=1000)
@@ -74,7 +74,7 @@ class ImplicitSSVD(FactorModel):
     """The same for items."""
     min_similarity: float = Field(0.0, ge=0, le=1)
     """A neighbour's plain cosine must reach this."""
-    similarity_shrinkage: Annotated[float, Field(ge=0, le=1e9)] | Literal["auto"] = "auto"
+    similarity_shrinkage: Annotated[StrictFloat, Field(ge=0, le=1e9)] | Literal["auto"] = "auto"
     """Added to the cosine's denominator, so that a few shared tags or interactions count for
     little. "auto" is 15 for interactions and 50 for tags."""
     sharpness: float = Field(2.0, gt=0, le=100)
