@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -113,7 +113,8 @@ def recommend(
     _one_destination(out, as_json)
     in_file = _lines(candidates_file) if candidates_file else []
     model = _load(run_dir, plugins, cache, memory)
-    among, listing = None, None if seen is None else seen.value
+    listing: Any = seen and seen.value
+    among = None
     if candidates or candidates_file:
         among = _split(candidates or [], model.items) + in_file
     if everyone:
