@@ -182,7 +182,8 @@ def sample_training(low: int, high: int, side_data: bool = True, seed: int = 0) 
 def _with_repeats(train: Training) -> Training:
     """Each event comes twice in a row."""
     events = train.rows.take(np.repeat(np.arange(len(train.rows)), 2))
-    place = 2 * events.place + np.int32(np.arange(len(events)) % 2)  # type: ignore[operator]
+    assert events.time is not None
+    place = number_events(events.user, events.time, np.arange(len(events)))
     return replace(train, ordered=replace(events, place=place))
 
 

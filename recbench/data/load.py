@@ -120,7 +120,9 @@ def _load(
 
     side_data = SideData(spec, {"user": numbering.users, "item": numbering.items})
     side_data.read(reader)
-    ordered = files.ordered and _in_id_order(_rows(files.ordered, side_data, True)[0], [])[0]
+    ordered = None
+    if files.ordered is not None:
+        ordered, _ = _in_id_order(_rows(files.ordered, side_data, places=True)[0], [])
     rows, user_ids, item_ids = _rows(table, side_data, keep.order and ordered is None)
     del files, table
     if not has_events:

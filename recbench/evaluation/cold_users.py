@@ -52,7 +52,7 @@ class ColdStart:
 def _can_fold_in(predictor: Predictor, popularity: np.ndarray) -> bool:
     """One that cannot knows a user from training alone. It is tried on a history of one item."""
     ranker = predictor.for_ranking()
-    history = Sequences(np.arange(2), np.int32([popularity.argmax()]), len(popularity))
+    history = Sequences(np.arange(2), np.array([popularity.argmax()], np.int32), len(popularity))
     return ranker.folded_in(history if ranker.reads_order else history.matrix()) is not None
 
 

@@ -44,7 +44,7 @@ class Lists:
         owners, best = self._owners, np.zeros(self.hits.shape)
         places = np.arange(len(owners)) - np.searchsorted(owners, owners)
         descending = self.relevant_values[np.lexsort((-self.relevant_values, owners))]
-        is_listed = places < best.shape[1]
+        is_listed = places < len(self.ranks)
         best[owners[is_listed], places[is_listed]] = descending[is_listed]
         return best
 

@@ -43,8 +43,8 @@ class Protocol:
     ) -> Self:
         """`seed` is the study's, so that every model on this split gets the same negatives."""
         parts = split.validation, split.history
-        own = cls(*(None if part is None else source.take(part) for part in parts))
-        own = replace(own, allows_seen=spec.seen == "allowed")
+        validation, history = (None if part is None else source.take(part) for part in parts)
+        own = cls(validation, history, allows_seen=spec.seen == "allowed")
         if split.history is not None:
             events = source.in_order(split.history)
             own = replace(own, history_events=events, continues=split.continues)

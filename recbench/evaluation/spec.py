@@ -15,7 +15,7 @@ from recbench.data.splits.negatives import usual_count
 
 def _checked_negatives(count: Any, parse: ValidatorFunctionWrapHandler) -> int | FileSpec:
     if isinstance(count, Mapping | FileSpec):
-        return FileSpec.parse(count, "the file")
+        return FileSpec.parse(count, "the file")  # type: ignore[arg-type]
     if count is False:
         return count
     if count is True or not (isinstance(count, Integral) and 1 <= int(count) <= MAX_NEGATIVES):

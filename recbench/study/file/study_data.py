@@ -36,7 +36,8 @@ def split_kind_of(spec: StudySpec, argument: str) -> SplitKind:
 def load_data(spec: StudySpec, kind: SplitKind, **options: Any) -> Dataset:
     """`options` are for `load_dataset`."""
     folds, negatives = getattr(kind, "folds", None), spec.evaluate.negatives
-    models = (registry.models.get(run.model) for run in spec.runs if run.model in registry.models)
+    names = (run.model or "" for run in spec.runs)
+    models = (registry.models.get(name) for name in names if name in registry.models)
     return load_dataset(
         spec.data,
         folds=folds if isinstance(folds, list) else (),

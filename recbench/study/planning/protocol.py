@@ -41,8 +41,8 @@ def check_report(spec: StudySpec) -> None:
             raise InputError(f"report.metrics: {column!r} needs k = {cutoffs} under [evaluate]")
         raise InputError(f"report.metrics: {unknown_name('score column', column, columns)}")
     fitted = {run.name: run for run in spec.runs if run.model is not None}
-    for label in (label for label in spec.report.figure_models if label not in fitted):
-        error = unknown_name("label of a fitted run", label, fitted)
+    for shown in (name for name in spec.report.figure_models if name not in fitted):
+        error = unknown_name("label of a fitted run", shown, fitted)
         raise InputError(f"report.figure_models: {error}")
     if (label := spec.report.highlight) is not None:
         if label not in fitted:

@@ -57,7 +57,7 @@ def _of_next_item(study: Study, dataset: Dataset, split: Split) -> Iterator[str]
     is_unknown = train.for_model(rates=False).item_counts == 0
     if unknown := occurrences(history.item, len(is_unknown))[is_unknown].sum():
         yield f"{_events(unknown)} left out of the histories, since no model has learnt their items"
-    repeats = np.count_nonzero(~train.is_new(test, history))
+    repeats = int(np.count_nonzero(~train.is_new(test, history)))
     if repeats and study.spec.evaluate.seen == "masked":
         yield f"{_events(repeats)} left out of the test, since the user already has the item"
 
