@@ -61,7 +61,7 @@ class _Trials:
             }
             for scores in self.splits
         ]
-        axes = tuple(_ordered([point[n] for point in found[0]]) for n in range(len(names)))
+        axes = tuple(ordered([point[n] for point in found[0]]) for n in range(len(names)))
         grid, chosen = list(product(*axes)), tuple(self.centre[name] for name in names)
         if min(map(len, axes)) < 2 or len(grid) > len(found[0]) or chosen not in found[0]:
             return None
@@ -118,17 +118,17 @@ def _read(
     names = [name for name in chosen if name in first and name not in NOT_PARAMETERS]
     splits = [
         {
-            tuple(map(_level, point)): score
+            tuple(map(as_level, point)): score
             for *point, score in table[[*names, "score"]].itertuples(index=False)
         }
         for table in (first, *tables)
         if table is not None
     ]
-    centre = {name: _level(chosen[name]) for name in names}
+    centre = {name: as_level(chosen[name]) for name in names}
     yield _Trials(fit, record.metric, record.higher_is_better, centre, splits)
 
 
-def _level(value: Any) -> Level:
+def as_level(value: Any) -> Level:
     if value is None:
         return "default"
     with suppress(ValueError):
@@ -136,7 +136,7 @@ def _level(value: Any) -> Level:
     return {"True": "true", "False": "false"}.get(str(value), str(value))
 
 
-def _ordered(levels: list[Level]) -> list[Level]:
+def ordered(levels: list[Level]) -> list[Level]:
     """Numbers from the least up, then words."""
     return sorted(set(levels), key=lambda level: (isinstance(level, str), level))
 

@@ -16,10 +16,11 @@ from recbench.report.build import study_pictures, tables_as_built, write_report
 from recbench.report.datasets import DatasetResults
 from recbench.report.figures import item_errors, render, style
 from recbench.report.figures.looks import ACCENT, looks_of
-from recbench.report.figures.parameters import place_values
+from recbench.report.figures.parameters import place_values, tuning_pictures
 from recbench.report.model_rows import model_rows
 from recbench.report.paths import report_paths
 from recbench.saved.output import Output
+from recbench.saved.records import TuningRecord
 from recbench.saved.results import load_results
 
 
@@ -183,6 +184,17 @@ def test_a_learning_curve_marks_the_step_that_was_kept(reported):
     assert (scores.y_label, loss.y_label) == ("Validation NDCG@10", "Training loss")
     (curve,) = scores.series
     assert curve.y.tolist() == [0.1, 0.3, 0.2] and curve.x[curve.look["markevery"]] == [2]
+
+
+def test_numbers_that_were_searched_beside_a_word_stay_numbers(study):
+    search = {"metric": "rmse", "higher_is_better": False, "method": "", "trials": 4, "seconds": 1}
+    study.add("a", on=["seed0"], tuning=TuningRecord(best={"reg": 7}, **search))
+    study.fits["a-seed0"][1].trials = pd.DataFrame({"reg": [100, "auto", 7], "score": [3, 2, 1]})
+    data = DatasetResults(study.save())
+    (picture,) = tuning_pictures(data, looks_of([data]))
+    ((profile,),) = picture.draw.args[0].values()
+    assert (profile.values, profile.chosen) == ([7, 100, "auto"], 7)
+    assert profile.scores.tolist() == [1, 3, 2]
 
 
 @pytest.mark.parametrize(

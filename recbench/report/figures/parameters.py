@@ -13,7 +13,7 @@ from recbench.report.figures.looks import Look
 from recbench.report.figures.style import Picture, pages, picture, round_numbers, shorten
 from recbench.report.metric_names import metric_title
 from recbench.report.prose.words import join, sentence, spaced
-from recbench.report.sweeps import sweeps
+from recbench.report.sweeps import as_level, ordered, sweeps
 from recbench.report.tables.sensitivity import whose_rows
 from recbench.report.tables.tuning import value_text
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANELS_PER_FIGURE = 10
-_LETTERS_PER_AXIS = 12  # of all tick labels together
+_LETTERS_PER_AXIS = 10  # of all tick labels together
 _MOST_SPLITS = 10
 
 
@@ -54,20 +54,20 @@ def tuning_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator
         look: Look = looks[fit.label] | {"linestyle": line, "linewidth": 0.7}
         look["markersize"] *= 0.7
         for name in trials.columns.intersection(list(search.best)):
-            best = trials.groupby(name)["score"].agg("max" if search.higher_is_better else "min")
+            scores = trials["score"].groupby(trials[name].map(as_level), sort=False)
+            best = (scores.max() if search.higher_is_better else scores.min()).to_dict()
             searched = search.space.get(name)
             log = searched.get("log", False) if isinstance(searched, dict) else None
-            if len(best) > 1:
-                profile = _Profile(
-                    best.index.tolist(), best.to_numpy(), search.best[name], look, log
-                )
+            if len(values := ordered(list(best))) > 1:
+                chosen = as_level(search.best[name])
+                profile = _Profile(values, np.array([best[v] for v in values]), chosen, look, log)
                 panels.setdefault((fit.label, name, search.metric), []).append(profile)
     subject = (
         f"The best validation score on {data.title} at each value that was tried, with a ring at"
         " the chosen one."
     )
     which = f"the first {_MOST_SPLITS} splits are shown" * (len(data.manifest.splits) > len(splits))
-    caution = sentence("the other parameters change from point to point", which)
+    caution = sentence("any other tuned parameter changes from point to point", which)
     yield from _pictures("tuning", join(subject, caution), panels)
 
 
@@ -108,7 +108,7 @@ def place_values(axes: "Axes", values: Sequence[Any], log: bool | None = None) -
     place |= {zero: low - gap for zero in others if zero in numbers}
     marked = round_numbers(scaled[0], scaled[-1], 3, log) if scaled else []
     ticks = {scale(tick): tick for tick in marked} | {place[value]: value for value in others}
-    labels = [shorten(value_text(value), 10) for value in ticks.values()]
+    labels = [shorten(value_text(value), 12) for value in ticks.values()]
     is_crowded = sum(map(len, labels)) > _LETTERS_PER_AXIS
     axes.set_xticks(list(ticks), labels, rotation=30 * is_crowded)
     return place
@@ -139,6 +139,7 @@ def _draw(panels: _Panels, figure: "Figure") -> None:
             look: Look = profile.look | ({"linestyle": "none"} if str in map(type, values) else {})
             x = [place[value] for value in profile.values]
             axes.errorbar(x, profile.scores, profile.spreads, elinewidth=0.4, **look)
+            # A value that was read from CSV may have lost its last bit.
             for value, score in zip(profile.values, profile.scores, strict=True):
-                if value in (profile.chosen, str(profile.chosen)):
+                if value_text(value, 9) == value_text(profile.chosen, 9):
                     axes.plot(place[value], score, "ko", ms=8, mfc="none", mew=0.8, zorder=4)
