@@ -7,13 +7,13 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from recbench.report.figures.parameters import sensitivity_pictures
 
 import recbench
 from recbench import InputError
 from recbench.report.datasets import DatasetResults
 from recbench.report.figures.heat_maps import heat_map_pictures
 from recbench.report.figures.looks import looks_of
+from recbench.report.figures.parameters import sensitivity_pictures
 from recbench.report.prose.protocol import Protocol
 from recbench.report.sweeps import sweeps
 from recbench.report.tables.sensitivity import sensitivity_tables
