@@ -14,14 +14,15 @@ TABLES = (
     *("protocol", "main", "accuracy", "topk", "differences"),
     *("ablations", "tuning", "cost", "race"),
 )
-FIGURES = ("main.png", "convergence.png")
+FIGURES = ("convergence.png",)
 
 TEXT = """\
 # Results
 
 `python results/regenerate.py` runs the studies and writes this page and everything beside it.
 [`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from an
-{cpu}. Where a study had one thread, it shared the machine with other work, so its times are rough.
+{cpu}. Where a study had one thread, it shared the machine with other work, so its times may be
+up to ten times too long.
 
 Each study's name links to its scores. `recbench check OUT results/STUDY` compares a run of yours
 with them. Only the main tables are kept here, and `recbench run STUDY` writes them all.

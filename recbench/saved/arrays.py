@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from scipy import sparse
 
+from recbench.common.credentials import without_secrets
 from recbench.common.hashing import digest
 from recbench.common.parameters import Parameters
 from recbench.data.dataset import Rows, Side, Tags
@@ -147,7 +148,8 @@ def _describe(value: Any, store: Callable[[Any], str]) -> Any:
     if isinstance(value, Parameters) and hasattr(value, "build"):
         module = type(value).__module__
         home = {} if module.startswith("recbench.") else {"plugin": module}
-        return {"network": type(value).__name__, **home, "params": fields(value.model_dump())}
+        params = without_secrets(value.model_dump())
+        return {"network": type(value).__name__, **home, "params": fields(params)}
     if type(value).__module__.startswith("recbench.") and dataclasses.is_dataclass(value):
         parts = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
         return {"type": type(value).__name__, "fields": fields(parts)}

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from recbench.common.credentials import without_secrets
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import atomic_write
 from recbench.data.dataset import Side
@@ -50,7 +51,8 @@ def write_model(model: FittedModel, path: Path) -> None:
             raise InputError(f"there is no folder {path.parent}; create it or choose another")
         with atomic_write(path.resolve()) as file:
             description = pack(model.as_saved(), file)
-            content = {"model": description, "params": model.params, "notes": model.notes}
+            params, notes = without_secrets([model.params, list(model.notes)])
+            content = {"model": description, "params": params, "notes": notes}
             file.close()
             with zipfile.ZipFile(file.name, "a") as archive:
                 archive.comment = _MARK

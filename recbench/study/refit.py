@@ -12,6 +12,7 @@ from scipy import sparse
 
 from recbench import registry
 from recbench.common.compiled import load_kernels
+from recbench.common.credentials import REMOVED
 from recbench.common.errors import InputError, RunError
 from recbench.common.hashing import digest
 from recbench.data.splits.kinds import NoSplit
@@ -20,7 +21,7 @@ from recbench.saved.folder import FIT_FILES, RECORD_FILE, FitFolder, no_fit_at
 from recbench.saved.output import Output
 from recbench.saved.records import FitRecord
 from recbench.serving.model import FittedModel
-from recbench.study.file.portable import REMOVED, Table
+from recbench.study.file.portable import Table
 from recbench.study.listener import Listener
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.resources import Resources

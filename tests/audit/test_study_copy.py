@@ -8,7 +8,8 @@ from scipy import sparse
 
 import recbench
 from recbench import registry
-from recbench.study.file.portable import toml_text, without_secrets
+from recbench.common.credentials import without_secrets
+from recbench.study.file.portable import toml_text
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class LightGCN(TorchModel):
-    """Embeddings that are averaged over their neighbours in the graph of users and items."""
+    """Embeddings that are averaged over their neighbours in the graph of users and items.
+
+    This is LightGCN (He et al., SIGIR 2020).
+    """
 
     rank: int = Field(64, ge=1, le=MAX_RANK)
     """The length of an embedding."""

@@ -30,6 +30,7 @@ _INNER_RATE = 0.1  # every user moves the inner layers, and only a few move an i
 class MultVAE(TorchModel):
     """A variational autoencoder of each user's items, with a multinomial likelihood.
 
+    This is Mult-VAE (Liang et al., WWW 2018).
     The layers are items → `hidden` → `latent` → `hidden` → items, with tanh on the hidden ones.
     A user is scored from the mean of their code, so a new user needs no training.
     """

@@ -1,4 +1,4 @@
-"""A study as a table that can leave this machine: with other paths, and without secrets."""
+"""A study as a table that can leave this machine: with other paths, as TOML."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -13,12 +13,12 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from recbench import registry
+from recbench.common.credentials import REMOVED
 from recbench.data.file_spec import as_frame
 from recbench.data.spec import SIDE_KEYS
 
 AFFECTS_RESULTS = False
 
-REMOVED = "<removed>"
 HEADER = """\
 # The study that made this folder. Its paths are relative to this file.
 # To run it again: recbench run study.toml --out NEW_FOLDER
@@ -27,16 +27,6 @@ HEADER = """\
 Table = dict[str, Any]
 
 _DATA_KEYS = {"ratings", *SIDE_KEYS}
-_SECRET_KEY = re.compile(
-    r"(.*[_-])?(passw(or)?d|secret|credentials?|(api|access|secret|private|account)[_-]?key(_id)?"
-    r"|(api|access|auth|bearer|hf|hub|sas|session)[_-]?token|storage_options|authorization)|token",
-    re.IGNORECASE,
-)
-_USER_IN_URL = re.compile(r"(?<=://)[^/\s:@]*(:\S*)?(?=@)")
-_SECRET_IN_TEXT = re.compile(
-    r"([?&;][\w-]*(?:sig|signature|token|key|keyid|secret|password|pwd|credential|auth)=)[^&;\s]+",
-    re.IGNORECASE,
-)
 _LIST_ON_LINES = re.compile(r"\[\n((?:    [^\n\[{]*,\n){1,12})\]")
 
 
@@ -92,20 +82,6 @@ def with_moved_files(table: Table, folder: Path, data: str | Path | None) -> Tab
         return path
 
     return with_paths(table, found)
-
-
-def without_secrets(value: Any, key: str = "") -> Any:
-    """Without the credentials in URLs, or the text of keys such as `api_key`."""
-    is_secret = bool(_SECRET_KEY.fullmatch(key))
-    if isinstance(value, dict):
-        return {k: without_secrets(v, key if is_secret else str(k)) for k, v in value.items()}
-    if isinstance(value, list):
-        return [without_secrets(part, key) for part in value]
-    if not (isinstance(value, str) and value):
-        return value
-    if is_secret:
-        return REMOVED
-    return _SECRET_IN_TEXT.sub(rf"\1{REMOVED}", _USER_IN_URL.sub(REMOVED, value))
 
 
 def toml_text(table: Table) -> tuple[str, list[str]]:

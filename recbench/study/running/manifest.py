@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from recbench.blocks.engine import Engine
+from recbench.common.credentials import without_secrets
 from recbench.data.dataset import Dataset, Split
 from recbench.evaluation.columns import describe_metrics
 from recbench.saved.records import (
@@ -15,7 +16,6 @@ from recbench.saved.records import (
     PublishedRecord,
     SplitRecord,
 )
-from recbench.study.file.portable import without_secrets
 from recbench.study.planning.protocol import comparable_figures
 from recbench.study.planning.protocol_text import describe_protocol
 from recbench.study.planning.run_plan import RunPlan

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from recbench import registry
+from recbench.common.credentials import without_secrets
 from recbench.common.source_code import code_of
 from recbench.saved.json_files import checksum, file_checksum
 from recbench.saved.output import Output
@@ -22,7 +23,6 @@ from recbench.study.file.portable import (
     as_table,
     toml_text,
     with_paths,
-    without_secrets,
 )
 from recbench.study.file.source import JointStudy, Study
 from recbench.study.running.versions import LIBRARIES, versions_in_use

@@ -150,6 +150,17 @@ def test_a_saved_network_opens_unless_its_code_has_changed(tmp_path, monkeypatch
         recbench.load_model(tmp_path / "model").predictor.score_users(USERS[:4])
 
 
+class Downloading(Factors):
+    hf_token: str = ""
+
+
+def test_a_saved_network_holds_no_secret_parameter(tmp_path):
+    recbench.fit(Downloading(hf_token="opensesame"), "toy", stop=SHORT).save(tmp_path / "model")
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert files and not [path.name for path in files if b"opensesame" in path.read_bytes()]
+    assert recbench.load_model(tmp_path / "model").predictor.model.hf_token == "<removed>"
+
+
 @pytest.mark.parametrize("stop", [{"max_steps": 5}, {"max_steps": 5, "metric": False}])
 def test_a_loss_that_turns_nan_is_divergence_even_after_a_good_epoch(stop):
     class Exploding(Factors):
