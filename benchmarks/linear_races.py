@@ -94,7 +94,7 @@ def _history(name):
     dataset = find_study({"data": {"name": name}}).load(None, 2**31, WORKERS)
     if dataset.folds:
         return training_of(dataset, dataset.folds[0]).matrix()
-    return as_csr(dataset.rows.pattern(dataset.shape))
+    return as_csr(dataset.rows.pattern((len(dataset.users), len(dataset.items))))
 
 
 def _race(history, model, peer="peer", python=sys.executable, **params):
