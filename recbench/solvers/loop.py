@@ -52,7 +52,7 @@ def update_triples(
 class Loop(StochasticSolver):
     """Gradient steps one at a time in plain Python: the reference.
 
-    It visits cells by user and then item, and for sSVD block by block. With α the learning rate, a
+    It visits cells by user and then item, and a store block by block. With α the learning rate, a
     and b the penalties, and n the counts of cells:
 
         e = y_ui − p_u·q_i

@@ -181,7 +181,8 @@ def test_a_model_looks_the_same_in_every_figure_and_like_no_other(study):
 
 def test_a_learning_curve_marks_the_step_that_was_kept(reported):
     scores, loss = panels(load_results(reported), "learning-curves")
-    assert (scores.y_label, loss.y_label) == ("Validation NDCG@10", "Training loss")
+    assert (scores.title, scores.y_label) == ("Validation", "NDCG@10")
+    assert loss.y_label == "Training loss"
     (curve,) = scores.series
     assert curve.y.tolist() == [0.1, 0.3, 0.2] and curve.x[curve.look["markevery"]] == [2]
 

@@ -204,4 +204,4 @@ def test_the_shipped_paper_study_is_short_and_sound():
         assert part.split_kind.describe()
         assert sum(run.parent is not None for run in runs) == 2
         budgets = [run.trials for run in runs if run.trials]
-        assert budgets == budgets[:1] * 7  # six baselines and the highlighted model
+        assert budgets == budgets[:1] * 9  # eight baselines and the highlighted model
