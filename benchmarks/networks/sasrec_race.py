@@ -1,8 +1,9 @@
 """sasrec against RecTools' on Beauty: `python -m benchmarks.networks.sasrec_race RECTOOLS_PYTHON`.
 
-RecTools trains until it has used five CPU minutes, and is scored three times on the way. Ours then
-runs with its defaults until it passes the best of those scores. The score is NDCG@10 on each
-user's last event but one. Times are CPU seconds of training on one thread, with scoring left out.
+RecTools trains whole epochs until it has used five CPU minutes, and is scored up to three times on
+the way. Ours then runs with its defaults until it passes the best of those scores. The score is
+NDCG@10 on each user's last event but one. Times are CPU seconds of training on one thread, with
+scoring left out.
 """
 
 import subprocess
