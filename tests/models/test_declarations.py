@@ -47,6 +47,8 @@ def test_a_model_is_seeded_just_if_the_seed_changes_its_scores(name):
     if model.reads_order:
         ratings["time"] = generator.permutation(len(ratings))
     params = {"rank": 3} if "rank" in model.model_fields else {}
+    if issubclass(model, recbench.TorchModel):
+        params["stop"] = {"max_steps": 2, "metric": False}
     first, second = (
         recbench.fit(name, ratings, seed=seed, workers=1, **params).predictor.predict(user, item)
         for seed in (0, 1)
