@@ -8,6 +8,8 @@ from scipy import sparse
 
 from recbench.predictors.factor import FactorPredictor
 
+_RIDGE = 0.01
+
 
 @dataclass(eq=False, kw_only=True)
 class PooledPredictor(FactorPredictor):
@@ -22,6 +24,8 @@ class PooledPredictor(FactorPredictor):
         counts = np.bincount(pairs.indices, minlength=len(items))
         pooled = _pooled(pairs, counts, items).astype(np.float64)
         gram, target = pooled.T @ pooled, pooled.T @ users
+        # Where items are about equally popular, the two sums are nearly proportional.
+        gram += _RIDGE * np.diag(gram.diagonal())
         # Scoring reports a fit that has diverged.
         projection = np.linalg.lstsq(gram, target, 1e-8)[0] if np.isfinite(gram).all() else target
         return cls.of_factors(users, items, item_counts=counts, projection=projection.astype("f"))
