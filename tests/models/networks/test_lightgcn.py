@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
 import recbench
 from recbench.models.networks.lightgcn import LightGCN
@@ -99,14 +100,17 @@ def test_bpr_is_the_plain_one_on_average(negatives, own):
     assert (gradient - plain_gradient).norm() < 0.06 * plain_gradient.norm()
 
 
-def test_fold_in_gives_back_users_who_are_a_linear_function_of_their_items():
+def test_fold_in_is_a_ridge_regression_on_the_pooled_items():
     generator = np.random.default_rng(0)
     pairs = generator.random((60, 20)) < 0.5
-    items, mix = generator.normal(size=(20, 3)), generator.normal(size=(3, 3))
-    users = pairs @ items @ mix / np.sqrt(pairs.sum(axis=1, keepdims=True))
+    users, items = generator.normal(size=(50, 3)), generator.normal(size=(20, 3))
+    weighted = items / np.sqrt(pairs[:50].sum(axis=0))[:, None]
+    pooled = pairs @ np.hstack([items, weighted]) / np.sqrt(pairs.sum(axis=1, keepdims=True))
+    pooled /= np.linalg.norm(pooled[:50], axis=0)
+    plain = Ridge(alpha=0.01, fit_intercept=False).fit(pooled[:50], users).predict(pooled[50:])
     matrix = sparse.csr_array(pairs.astype(np.float32))
-    predictor = PooledPredictor.of(users[:50], items, matrix[:50])
-    np.testing.assert_allclose(predictor.fold_in(matrix[50:]).user_factors, users[50:], atol=1e-3)
+    predictor = PooledPredictor.of(users, items, matrix[:50])
+    np.testing.assert_allclose(predictor.fold_in(matrix[50:]).user_factors, plain, atol=1e-4)
 
 
 @pytest.mark.slow
