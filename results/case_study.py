@@ -26,8 +26,8 @@ up to ten times too long.
 
 Each study's name links to its scores. `recbench check OUT results/STUDY` compares a run of yours
 with them. Only the main tables are kept here, and `recbench run STUDY` writes them all.
-A study of an earlier release has that release's defaults. [The changelog](../CHANGELOG.md) lists the
-scores that have changed since.
+A study of an earlier release has that release's defaults. [The changelog](../CHANGELOG.md) lists
+the scores that have changed since.
 
 | study | tables and figures | release | threads |
 |---|---|---|---|
