@@ -4,8 +4,16 @@ import numpy as np
 from scipy import sparse
 
 from recbench.common.compiled import helper, kernel, reads, writes
-from recbench.neighbors.csr import CSR, arrays_of
-from recbench.neighbors.top_k import LISTS, add_row, offer, select_row, selected_lists, sort_heap
+from recbench.neighbors.csr import CSR
+from recbench.neighbors.top_k import (
+    LISTS,
+    add_row,
+    offer,
+    product_operands,
+    select_row,
+    selected_lists,
+    sort_heap,
+)
 
 _ITEMS_PER_TERM = 6  # scanning so many scores takes as long as visiting one term twice more
 
@@ -30,9 +38,7 @@ class Offsets:
         An item that the product leaves out scores its offset, so such items are visited from the
         largest offset down, and only until none of them can enter the list.
         """
-        if masked.shape != (shape := (left.shape[0], len(self.values))):
-            raise ValueError(f"the scores have shape {shape}, not {masked.shape}")
-        operands = *arrays_of(left), *arrays_of(right), *arrays_of(masked)[:2]
+        operands = product_operands(left, right, masked, len(self.values))
         by_item = self.values, self._largest_first, np.zeros(right.shape[1], np.float32)
         return selected_lists(_select, (*operands, *by_item), k, keys)
 

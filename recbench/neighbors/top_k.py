@@ -65,6 +65,15 @@ def dense_product(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray
     return scores
 
 
+def product_operands(
+    left: sparse.csr_array, right: sparse.csr_array, masked: sparse.csr_array, n_items: int
+) -> tuple[np.ndarray, ...]:
+    """Their arrays for a kernel, which checks no bounds itself."""
+    if masked.shape != (shape := (left.shape[0], n_items)):
+        raise ValueError(f"the scores have shape {shape}, not {masked.shape}")
+    return *arrays_of(left), *arrays_of(right), *arrays_of(masked)[:2]
+
+
 def product_top_k(
     left: sparse.csr_array,
     right: sparse.csr_array,
@@ -73,12 +82,8 @@ def product_top_k(
     keys: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`select_top_k` of `dense_product(left, right)`, with one row of scores in memory."""
-    if masked.shape != (left.shape[0], right.shape[1]):
-        raise ValueError(
-            f"the scores have shape {left.shape[0], right.shape[1]}, not {masked.shape}"
-        )
     scores = np.zeros(right.shape[1], np.float32)
-    operands = *arrays_of(left), *arrays_of(right), *arrays_of(masked)[:2], scores
+    operands = *product_operands(left, right, masked, len(scores)), scores
     return selected_lists(_select_from_product, operands, k, keys)
 
 
