@@ -5,8 +5,8 @@ python -m benchmarks.commands OTHER              beside another checkout, taking
 python -m benchmarks.commands --only list        just this row; may be repeated
 
 Each row is run once untimed, which compiles the bytecode and the kernels. Then the fastest of
---repeats counts. CPU time covers child processes too. The data is Last.fm and MovieLens 100K,
-under RECBENCH_DATA.
+--repeats counts. CPU time covers child processes too. The data is Last.fm, Gowalla and
+MovieLens 100K, under RECBENCH_DATA.
 """
 
 import argparse
@@ -21,16 +21,30 @@ import pandas as pd
 import recbench
 
 from .cases import REAL
-from .processes import Cost, recbench_command
+from .processes import Cost, run_module
 
-STUDY = 'data = { name = "lastfm" }\nruns = [{ model = "ssvd" }]\n'
-RUN = ("run", "study.toml", "--out", "out")
+FILES = {
+    "study.toml": 'data = { name = "lastfm" }\nruns = [{ model = "ssvd" }]\n',
+    "rp3beta.toml": """
+data = { name = "gowalla" }
+evaluate = { k = [20] }
+runs = [{ model = "rp3beta", params = { neighbors = 777, alpha = 0.5664, beta = 0.0011 } }]
+""",
+    "five_rows.py": """
+import pandas as pd
+import recbench
+
+ratings = pd.DataFrame({"user": [*"aabbc"], "item": [*"xyxzy"], "rating": [5, 3, 4, 2, 1]})
+recbench.fit("ease", ratings)
+""",
+}
+RUN = ("recbench", "run", "study.toml", "--out", "out")
 
 
 @dataclass(frozen=True)
 class Command:
     title: str
-    arguments: tuple[str, ...]
+    arguments: tuple[str, ...]  # of `python -m`
     removes: tuple[str, ...] = ()  # before each turn
     needs_run: bool = False
 
@@ -39,19 +53,28 @@ COMMANDS = {
     "run": Command("`run`, one sSVD fit on Last.fm, empty cache", RUN, ("out", "cache")),
     "again": Command("the same again, nothing changed", RUN, needs_run=True),
     "report": Command(
-        "`report`, with its figures removed", ("report", "out"), ("out/figures",), needs_run=True
+        "`report`, with its figures removed",
+        ("recbench", "report", "out"),
+        ("out/figures",),
+        needs_run=True,
     ),
     "recommend": Command(
         "`recommend` for one user",
-        ("recommend", "out/runs/ssvd-als-seed0", "--user", "2"),
+        ("recbench", "recommend", "out/runs/ssvd-als-seed0", "--user", "2"),
         needs_run=True,
     ),
-    "list": Command("`list`", ("list",)),
+    "list": Command("`list`", ("recbench", "list")),
     "bare": Command(
         "`run` on a bare file of 100,000 ratings",
-        ("run", "ratings.tsv", "--out", "bare"),
+        ("recbench", "run", "ratings.tsv", "--out", "bare"),
         ("bare", "cache"),
     ),
+    "rp3beta": Command(
+        "`run`, `rp3beta` on Gowalla with the published parameters",
+        ("recbench", "run", "rp3beta.toml", "--out", "rp3beta"),
+        ("rp3beta", "cache"),
+    ),
+    "fit": Command("`recbench.fit` on five rows, from a cold start", ("five_rows",), ("cache",)),
 }
 
 
@@ -61,7 +84,8 @@ class Checkout:
     def __init__(self, root, folder, data):
         self.root, self.folder, self.data = root, folder, data
         folder.mkdir()
-        (folder / "study.toml").write_text(STUDY)
+        for name, text in FILES.items():
+            (folder / name).write_text(text)
         shutil.copy(data / "ml-100k/u.data", folder / "ratings.tsv")
 
     def time(self, command):
@@ -75,7 +99,7 @@ class Checkout:
             "RECBENCH_CACHE": str(self.folder / "cache"),
             "RECBENCH_DATA": str(self.data),
         }
-        return recbench_command(command.arguments, self.folder, settings)
+        return run_module(command.arguments, self.folder, settings)
 
     def accuracy(self):
         """Of the bare file's models, which a faster run must not lose."""
@@ -113,7 +137,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if not os.environ.get("RECBENCH_DATA"):
-        parser.error("set RECBENCH_DATA to the folder that holds Last.fm and MovieLens")
+        parser.error("set RECBENCH_DATA to the folder that holds Last.fm, Gowalla and MovieLens")
     if options.other and not (options.other / "recbench/__main__.py").is_file():
         parser.error(f"{options.other} is no checkout of recbench")
     if options.repeats < 1:

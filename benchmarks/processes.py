@@ -21,12 +21,16 @@ class Cost(NamedTuple):
     peak_mib: float  # as Linux counted it
 
 
-def recbench_command(arguments, folder, settings=None):
-    line = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "recbench", *arguments]
+def run_module(arguments, folder, settings=None):
+    line = [sys.executable, "-c", _MEASURE, sys.executable, "-m", *arguments]
     done = subprocess.run(line, cwd=folder, env=settings, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"recbench {' '.join(arguments)} failed:\n{done.stderr}")
+        sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")
     return Cost(*map(float, done.stdout.split()))
+
+
+def recbench_command(arguments, folder, settings=None):
+    return run_module(["recbench", *arguments], folder, settings)
 
 
 def run_study(folder, memory):
