@@ -3,8 +3,9 @@
 A limit on any ancestor of the process's group binds it too. Dask reads only one group of the chain.
 """
 
+import os
 from collections.abc import Iterator
-from math import inf
+from math import ceil, inf
 from pathlib import Path, PurePosixPath
 
 AFFECTS_RESULTS = False
@@ -32,6 +33,12 @@ def cpu_quota(root: Path = Path("/")) -> float:
             case [quota, period] if quota.isdecimal():  # neither "max" nor -1
                 quotas.append(int(quota) / int(period))
     return min(quotas, default=inf)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ceil(min(allowed or 1, cpu_quota()))
 
 
 def _groups(controller: str, root: Path) -> Iterator[Path]:

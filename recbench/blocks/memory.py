@@ -27,6 +27,14 @@ def parse_size(text: str | int) -> int:
     return int(float(match[1]) * 1024 ** ("KMGT".index(match[2].upper()) + 1))
 
 
+def format_bytes(size: int) -> str:
+    """As Dask writes sizes. Importing Dask would be a tenth of a small fit's time."""
+    for power, unit in ((5, "PiB"), (4, "TiB"), (3, "GiB"), (2, "MiB"), (1, "kiB")):
+        if size >= 0.9 * 1024**power:
+            return f"{size / 1024**power:.2f} {unit}"
+    return f"{size} B"
+
+
 def default_budget() -> int:
     """Half of the memory that is available, within a container's limit if there is one."""
     return int(min(psutil.virtual_memory().available, cgroups.memory_limit())) // 2
