@@ -24,7 +24,13 @@ STUDY = """\
 data = { ratings = "ratings.csv" }
 evaluate = { k = [10] }
 stop = { tolerance = 0, max_steps = 8 }
-runs = [{ model = "baseline" }, { model = "mf" }, { model = "mf-implicit" }]
+runs = [
+    { model = "rp3beta" },
+    { model = "item-knn", params = { feedback = "implicit" } },
+    { model = "baseline" },
+    { model = "mf" },
+    { model = "mf-implicit" },
+]
 """
 
 
@@ -34,15 +40,15 @@ def write_ratings(path, users, per_user=PER_USER):
     tastes, traits = generator.normal(0, 0.6, (users, 5)), generator.normal(0, 0.6, (ITEMS, 5))
     start, stride = generator.integers(0, ITEMS, users), generator.integers(0, 8, users)
     schema = pa.schema(dict.fromkeys(["user", "item", "rating", "timestamp"], pa.int64()))
-    with csv.CSVWriter(path, schema, write_options=csv.WriteOptions(quoting_header="none")) as file:
+    options = csv.WriteOptions(quoting_header="none", batch_size=2**14)
+    with csv.CSVWriter(path, schema, write_options=options) as file:
         for turn in range(per_user):
-            user = generator.permutation(users)
             # An odd stride through a power of two repeats no item for a user.
-            item = (start[user] + turn * (2 * stride[user] + 1)) % ITEMS
-            taste = np.einsum("ij,ij->i", tastes[user], traits[item])
-            stars = (3 + taste + generator.normal(0, 0.5, users)).round().clip(1, 5)
-            time = 10**9 + turn * users + np.arange(users)
-            file.write(pa.table([user + 2**33, item, stars.astype(int), time], schema=schema))
+            item = (start + turn * (2 * stride + 1)) & (ITEMS - 1)
+            taste = np.einsum("ij,ij->i", tastes, traits.take(item, axis=0))
+            stars = (3 + taste + generator.normal(0, 0.5, users)).round().clip(1, 5).astype(int)
+            user, time = generator.permutation(users), 10**9 + turn * users + np.arange(users)
+            file.write(pa.table([user + 2**33, item[user], stars[user], time], schema=schema))
 
 
 def measure(millions, memory):

@@ -96,6 +96,17 @@ def positions_of(mask: np.ndarray) -> np.ndarray:
     return joined(np.flatnonzero(mask[s]).astype(np.int32) + s.start for s in spans(len(mask)))
 
 
+def stable_order(key: np.ndarray) -> np.ndarray:
+    """A stable `np.argsort` of integers. Sorting them with their places packed in is far faster."""
+    bits = len(key).bit_length()
+    if not len(key) or (int(key.max()) - int(least := key.min())) >> (63 - bits):
+        return np.argsort(key, kind="stable")
+    packed = np.subtract(key, least, dtype=np.int64) << bits
+    packed += np.arange(len(key))
+    packed.sort()
+    return np.bitwise_and(packed, (1 << bits) - 1, out=packed)
+
+
 def sorted_by_first(*columns: np.ndarray) -> list[np.ndarray]:
     """The rows, sorted stably by the first column. Long columns get a sample sort on disk.
 
@@ -105,7 +116,7 @@ def sorted_by_first(*columns: np.ndarray) -> list[np.ndarray]:
     if is_ascending(key):
         return list(columns)
     if len(key) <= BAND_CELLS:
-        order = np.argsort(key, kind="stable")
+        order = stable_order(key)
         return [column[order] for column in columns]
     step = max(BAND_CELLS // _SAMPLES_PER_BAND, 1)
     bounds = np.sort(joined(band[::step] for band in bands(key)))[:: BAND_CELLS // step][1:]
@@ -120,7 +131,7 @@ def sorted_by_first(*columns: np.ndarray) -> list[np.ndarray]:
             target[places] = column[span][order]
         free += sizes
     for start, stop in pairwise(edges):
-        order = np.argsort(dealt[0][start:stop], kind="stable")
+        order = stable_order(dealt[0][start:stop])
         for target in dealt:
             target[start:stop] = target[start:stop][order]
         page_out()

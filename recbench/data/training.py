@@ -66,11 +66,7 @@ class Training(ReadOnly, Interactions):
 
     def matrix_by_item(self) -> sparse.csr_array:
         """Items × users, with float32 ones on the training cells."""
-        transposed = self.shared_matrix(np.ones(len(self.rows), bool)).T.tocsr()
-        ones = filled(len(self.rows), np.float32(1))
-        return sparse.csr_array(
-            (ones, stored(transposed.indices), transposed.indptr), transposed.shape
-        )
+        return transposed_ones(self.shared_matrix(np.broadcast_to(True, len(self.rows))))
 
     def is_positive(self, rows: Rows, at_least: float | None = None) -> np.ndarray:
         """Which of these training or held-out rows show that the user wants the item.
@@ -109,6 +105,14 @@ class Training(ReadOnly, Interactions):
         rows = replace(self.rows.where(keep))
         users, items = self.users.copy(), self.items.copy()
         return replace(self, rows=rows, users=users, items=items, events=None)
+
+
+def transposed_ones(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The transpose, with float32 ones on the stored cells. A large one goes to disk."""
+    marks = np.ones(matrix.nnz, bool)
+    marked = sparse.csr_array((marks, matrix.indices, matrix.indptr), matrix.shape).T.tocsr()
+    starts, columns = marked.indptr, stored(marked.indices)
+    return sparse.csr_array((filled(len(marks), np.float32(1)), columns, starts), marked.shape)
 
 
 def has_positive(raw: np.ndarray) -> bool:

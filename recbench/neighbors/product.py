@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from recbench.common.on_disk import page_out
 from recbench.neighbors import pruning
 from recbench.neighbors.csr import arrays_of, as_csr, check_entries
 
@@ -23,7 +24,8 @@ class Product:
     """(left @ right)[i, j] / (row_scales[i] · column_scales[j] + shrinkage).
 
     Both matrices come from `as_csr`, and all that they store is positive. Ties in a row fall by
-    `pruning.tie_ranks` of its number, or of its entry in `owners` if that is given.
+    `pruning.tie_ranks` of its number, or of its entry in `owners` if that is given. They may be on
+    disk. The columns of `right` are then read at random, and all else in parts.
     """
 
     left: sparse.csr_array
@@ -33,12 +35,12 @@ class Product:
     shrinkage: float = 0.0
     zero_diagonal: bool = False
     owners: np.ndarray | None = None
+    right_is_binary: bool = False  # its values are then never read
 
     @cached_property
     def _terms(self) -> np.ndarray:
         """How many multiplications each row takes."""
-        so_far = np.cumsum(np.diff(self.right.indptr)[self.left.indices], dtype=np.int64)
-        return np.diff(np.concatenate([[0], so_far])[self.left.indptr])
+        return row_sums(self.left, np.diff(self.right.indptr))
 
     def lengths(self, k: int) -> np.ndarray:
         """The most entries that each row's list can have."""
@@ -51,18 +53,32 @@ class Product:
         rows = np.arange(self.left.shape[0]) if rows is None else rows.astype(np.int64)
         owners = rows if self.owners is None else self.owners[rows].astype(np.int64)
         lists = empty_lists(self.lengths(k)[rows], self.right.shape[1])
-        operands = *arrays_of(self.left), *arrays_of(self.right)
+        (starts, columns, values), terms = arrays_of(self.right), self._terms[rows]
+        operands = (
+            *arrays_of(self.left),
+            starts,
+            columns,
+            values[: 0 if self.right_is_binary else None],
+        )
         scales = self.row_scales, self.column_scales, self.shrinkage
 
         def fill(first: int, last: int) -> None:
             pruning.prune_product_rows(
                 *operands, *scales, self.zero_diagonal, owners[first:last], rows[first:last],
-                lists.indptr[first : last + 1], lists.indices, lists.data,
+                terms[first:last], lists.indptr[first : last + 1], lists.indices, lists.data,
             )  # fmt: skip
 
-        in_parts(fill, self._terms[rows], engine)
+        in_parts(fill, terms, engine)
         lists.eliminate_zeros()
         return lists
+
+
+def row_sums(matrix: sparse.csr_array, of_column: np.ndarray) -> np.ndarray:
+    """For each row, the sum of these whole numbers over its stored columns."""
+    sums, pattern = np.zeros(matrix.shape[0], np.int64), arrays_of(matrix)[:2]
+    pruning.sum_by_row(*pattern, of_column.astype(np.int64), sums)
+    page_out()
+    return sums
 
 
 def empty_lists(lengths: np.ndarray, width: int) -> sparse.csr_array:
@@ -89,7 +105,7 @@ def prune_columns(matrix: sparse.csr_array, k: int, engine: "Engine | None" = No
     Transposing there and back to prune rows would take about three times as long.
     """
     k = min(k, matrix.shape[0])
-    counts = _column_counts(matrix)
+    counts = column_counts(matrix)
     lengths = np.where(counts > k, counts, 1)
     starts = np.concatenate([[0], np.cumsum(lengths)])
     gathered, least = np.empty(starts[-1], np.float32), np.zeros(len(counts), np.int64)
@@ -107,7 +123,7 @@ def prune_columns(matrix: sparse.csr_array, k: int, engine: "Engine | None" = No
 
 def into_transpose(matrix: sparse.csr_array) -> sparse.csr_array:
     """`matrix.T.tocsr()` in half the extra memory. It takes over the memory of `matrix.data`."""
-    starts = np.concatenate([[0], np.cumsum(_column_counts(matrix))])
+    starts = np.concatenate([[0], np.cumsum(column_counts(matrix))])
     values, every = np.empty_like(matrix.data), np.ones(matrix.shape[1], bool)
     pruning.gather_by_column(matrix.indices, matrix.data, every, starts.copy(), values)
     rows = matrix.data.view(np.int32)
@@ -115,9 +131,10 @@ def into_transpose(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((values, rows, starts.astype(np.int32)), shape=matrix.shape[::-1])
 
 
-def _column_counts(matrix: sparse.csr_array) -> np.ndarray:
+def column_counts(matrix: sparse.csr_array) -> np.ndarray:
     counts = np.zeros(matrix.shape[1], np.int64)
-    pruning.count_by_column(matrix.indices, counts)
+    pruning.count_by_column(arrays_of(matrix)[1], counts)
+    page_out()
     return counts
 
 
@@ -130,8 +147,12 @@ def ranges_of(costs: np.ndarray, cost_of_one: float) -> list[tuple[int, int]]:
 
 def in_parts(work: Callable[[int, int], None], costs: np.ndarray, engine: "Engine | None") -> None:
     """Call `work` on ranges of about equal cost, on the engine's threads."""
+
+    def of_range(bounds: tuple[int, int]) -> None:
+        work(*bounds)
+        page_out()
+
     if engine is None:
-        work(0, len(costs))
+        of_range((0, len(costs)))
         return
-    ranges = ranges_of(costs, costs.sum() / (_TASKS_PER_WORKER * engine.workers))
-    engine.map_here(lambda bounds: work(*bounds), ranges)
+    engine.map_here(of_range, ranges_of(costs, costs.sum() / (_TASKS_PER_WORKER * engine.workers)))

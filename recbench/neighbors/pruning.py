@@ -12,6 +12,7 @@ from recbench.common.compiled import BOOL, FLOAT, INT, helper, jitable, kernel, 
 from recbench.neighbors.csr import CSR
 
 _LOW_32_BITS = 0xFFFFFFFF
+_ROWS_FETCHED = 32
 
 
 @jitable
@@ -82,30 +83,58 @@ def keep_largest(
     return k
 
 
+@helper
+def _add_rows_of_ones(
+    rows: np.ndarray, weights: np.ndarray, starts: np.ndarray, columns: np.ndarray,
+    sums: np.ndarray, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """Add each row's weight to the sums of its columns."""
+    for first in range(0, len(rows), _ROWS_FETCHED):
+        last = min(first + _ROWS_FETCHED, len(rows))
+        # A read from each cache line, so that the rows come from memory together and not in turn.
+        for row in rows[first:last]:
+            for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(16)):
+                scratch[0] = columns[at]
+        for n in range(first, last):
+            row, weight = rows[n], np.float64(weights[n])
+            for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                sums[np.uint32(columns[at])] += weight
+
+
 @kernel(
     *CSR, *CSR, reads("float64"), reads("float64"), FLOAT, BOOL, reads("int64"),
-    reads("int64"), reads("int32"), writes("int32"), writes("float32"), exact=True,
+    reads("int64"), reads("int64"), reads("int32"), writes("int32"), writes("float32"), exact=True,
 )  # fmt: skip
 def prune_product_rows(
     left_starts: np.ndarray, left_columns: np.ndarray, left_values: np.ndarray,
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
     row_scales: np.ndarray, column_scales: np.ndarray, shrinkage: float, zero_diagonal: bool,
-    owners: np.ndarray, rows: np.ndarray, slots: np.ndarray,
+    owners: np.ndarray, rows: np.ndarray, terms: np.ndarray, slots: np.ndarray,
     kept_columns: np.ndarray, kept_values: np.ndarray,
 ) -> None:  # fmt: skip
-    """Write the largest entries of the n-th of `rows` to the places slots[n] to slots[n + 1]."""
+    """Write the largest entries of the n-th of `rows` to the places slots[n] to slots[n + 1].
+
+    Empty `values` stand for ones.
+    """
     width = len(column_scales)
     sums, touched = np.zeros(width), np.empty(width + 1, np.uint32)
     found, keys = np.empty(width, np.float32), np.empty((2, width), np.int64)
     for n, row in enumerate(rows):
-        count = np.uint64(0)
-        for entry in range(left_starts[row], left_starts[row + 1]):
-            inner, weight = left_columns[entry], np.float64(left_values[entry])
-            for at in range(np.uint64(starts[inner]), np.uint64(starts[inner + 1])):
-                column = np.uint32(columns[at])
+        count, own = np.uint64(0), slice(left_starts[row], left_starts[row + 1])
+        inners, weights = left_columns[own], left_values[own]
+        if not len(values) and terms[n] > width:  # quicker to scan the sums than to list them
+            _add_rows_of_ones(inners, weights, starts, columns, sums, touched)
+            for column in range(np.uint64(width)):
                 touched[count] = column
-                count += np.uint64(sums[column] == 0)
-                sums[column] += weight * values[at]
+                count += np.uint64(sums[column] != 0)
+        else:
+            for entry, inner in enumerate(inners):
+                weight = np.float64(weights[entry])
+                for at in range(np.uint64(starts[inner]), np.uint64(starts[inner + 1])):
+                    column = np.uint32(columns[at])
+                    touched[count] = column
+                    count += np.uint64(sums[column] == 0)
+                    sums[column] += weight * values[at] if len(values) else weight
         if zero_diagonal:
             sums[row] = 0
         for at in range(count):
@@ -183,6 +212,15 @@ def scale_rows_to_sum_1(starts: np.ndarray, values: np.ndarray) -> None:
             total += value
         for at in range(len(entries)):
             entries[at] /= total
+
+
+@kernel(*CSR[:2], reads("int64"), writes("int64"))
+def sum_by_row(
+    starts: np.ndarray, columns: np.ndarray, of_column: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(len(sums)):
+        for column in columns[starts[row] : starts[row + 1]]:
+            sums[row] += of_column[np.uint32(column)]
 
 
 @kernel(reads("int32"), writes("int64"))

@@ -66,10 +66,15 @@ def item_rule(train: Training, source: Source = "auto", minimum: float = 0.0) ->
     return _rule("item", train.items, train.matrix_by_item, source, minimum)
 
 
+def item_source(train: Training, source: Source) -> str:
+    """The `source` of `item_rule`, found without transposing the interactions."""
+    return _rule("item", train.items, lambda: None, source, 0.0).source
+
+
 def _rule(
     name: str,
     side: Side,
-    interactions: Callable[[], sparse.csr_array],
+    interactions: Callable[[], sparse.csr_array | None],
     source: Source,
     minimum: float,
 ) -> SimilarityRule:

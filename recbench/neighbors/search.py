@@ -13,9 +13,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from recbench.data.training import transposed_ones
 from recbench.neighbors import pruning
 from recbench.neighbors.csr import arrays_of, as_csr
-from recbench.neighbors.product import Product, empty_lists, in_parts, largest_in_rows
+from recbench.neighbors.product import (
+    Product,
+    column_counts,
+    empty_lists,
+    in_parts,
+    largest_in_rows,
+    row_sums,
+)
 from recbench.neighbors.rule import SimilarityRule, cutoff
 
 if TYPE_CHECKING:
@@ -32,11 +40,15 @@ class Nearest:
     """The exact search for a rule's largest similarities off the diagonal.
 
     Cosines are a·b / (‖a‖‖b‖ + shrinkage). Only those that the mask `among` picks can be
-    neighbours.
+    neighbours. A caller who has the transpose of the rule's vectors passes it as `by_feature`.
     """
 
     def __init__(
-        self, rule: SimilarityRule, shrinkage: float = 0.0, among: np.ndarray | None = None
+        self,
+        rule: SimilarityRule,
+        shrinkage: float = 0.0,
+        among: np.ndarray | None = None,
+        by_feature: sparse.csr_array | None = None,
     ) -> None:
         vectors = sparse.csr_array((rule.size, 1)) if rule.vectors is None else rule.vectors
         self._rule, self._links, candidates = rule, rule.links, vectors
@@ -44,10 +56,14 @@ class Nearest:
             picked = sparse.diags_array(among.astype(np.float32), format="csr")
             candidates = picked @ vectors
             self._links = None if rule.links is None else rule.links @ picked
-        norms = _norms(vectors)
-        self._cosines = Product(
-            as_csr(vectors), as_csr(candidates.T), norms, norms, shrinkage, zero_diagonal=True
+        right, norms = (
+            transposed_ones(candidates) if by_feature is None else by_feature,
+            _norms(vectors),
         )
+        self._cosines = Product(
+            as_csr(vectors), as_csr(right), norms, norms, shrinkage,
+            zero_diagonal=True, right_is_binary=True,
+        )  # fmt: skip
 
     def lengths(self, k: int) -> np.ndarray:
         return longest_lists(self._rule, k)
@@ -102,7 +118,7 @@ def is_exact(rule: SimilarityRule, k: int) -> bool:
     """Whether the exact search is cheap, or not much dearer than the approximate one."""
     if rule.vectors is None:
         return True
-    members = _member_counts(rule.vectors)
+    members = column_counts(rule.vectors).astype(float)
     fewer = members @ np.minimum(members, _most_members(k))
     return bool(members @ members <= max(_CHEAP_VISITS, _LEAST_SAVING * fewer))
 
@@ -111,7 +127,7 @@ def longest_lists(rule: SimilarityRule, k: int) -> np.ndarray:
     """The most entries that each row can have, found with no search."""
     lengths = np.zeros(rule.size)
     if rule.vectors is not None:
-        lengths += rule.vectors @ (_member_counts(rule.vectors) - 1)
+        lengths += row_sums(rule.vectors, column_counts(rule.vectors) - 1)
     if rule.links is not None:
         lengths += np.diff(rule.links.indptr)
     return np.minimum(lengths, min(k, rule.size - 1))
@@ -119,10 +135,10 @@ def longest_lists(rule: SimilarityRule, k: int) -> np.ndarray:
 
 def _approximate_cosines(cosines: Product, k: int, engine: "Engine | None") -> sparse.csr_array:
     vectors, most = cosines.left, _most_members(k)
-    counts = _member_counts(vectors)
+    counts = column_counts(vectors)
     commonest = np.argsort(-counts, kind="stable")[: 64 * _WORDS]
     has_bit, bits = np.isin(np.arange(len(counts)), commonest), _bits(vectors[:, commonest])
-    visits = vectors @ np.minimum(counts, most)
+    visits = row_sums(vectors, np.minimum(counts, most))
     members = _shortest_members(cosines.right, cosines.column_scales, most)
     lists = empty_lists(np.minimum(visits, k), vectors.shape[0])
     # Rows with the same common features meet the same members, which then stay in the cache.
@@ -154,10 +170,6 @@ def _norms(vectors: sparse.csr_array) -> np.ndarray:
 
 def _most_members(k: int) -> int:
     return max(_MEMBERS, _MEMBERS_PER_NEIGHBOR * k)
-
-
-def _member_counts(vectors: sparse.csr_array) -> np.ndarray:
-    return np.bincount(vectors.indices, minlength=vectors.shape[1]).astype(float)
 
 
 def _bits(vectors: sparse.csr_array) -> np.ndarray:

@@ -87,6 +87,7 @@ class DelimitedSource(Source):
         names = [f"c{at}" for at in range(self.width + 1)]  # the last catches a cell too many
         holds = [f"coalesce(trim({name}, ' \t'), '') <> ''" for name in names]
         too_wide = [holds[-1]]
+        holds.insert(0, "c0 >= '!'")  # settles nearly every row, in a fraction of `trim`'s time
         if self._escape and self.separator in SELDOM_QUOTED:
             # Two plain quotes, lines apart, would pass for one cell and swallow the rows between.
             too_wide += [

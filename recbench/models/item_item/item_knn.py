@@ -8,13 +8,14 @@ from pydantic import Field
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import map_bands
 from recbench.data.training import Training
 from recbench.models.baselines.baseline import BaselineParameters
 from recbench.models.item_item.neighbor_lists import list_needs, neighbor_lists
 from recbench.models.model import Context, Needs
 from recbench.neighbors.product import into_transpose
 from recbench.neighbors.pruning import scale_rows_to_sum_1
-from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
+from recbench.neighbors.rule import SimilarityRule, Source, item_rule, item_source, user_rule
 from recbench.neighbors.search import Nearest
 from recbench.predictors.knn import KNNPredictor, NeighborSumPredictor
 from recbench.predictors.predictor import Predictor
@@ -60,6 +61,7 @@ class ItemKNN(BaselineParameters):
     """Smaller similarities count as 0."""
 
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "neighbors": {"low": 20, "high": 1000, "log": True},
         "similarity_shrinkage": {"low": 1.0, "high": 10000.0, "log": True},
@@ -84,7 +86,9 @@ class ItemKNN(BaselineParameters):
         rows, (neighbors, shrinkage, sharpness) = train.rows, self._settings(_FOR_RATINGS).values()
         baseline = self.baseline
         base = context.shared("base", baseline, lambda: baseline.fit_base(train)).predictor
-        residuals = train.matrix(rows.value - base.predict(rows.user, rows.item))
+        residuals = train.shared_matrix(
+            map_bands(lambda y, u, i: y - base.predict(u, i), rows.value, rows.user, rows.item)
+        )
         pruned = neighbors and into_transpose(
             self._lists(train, context, "for ratings", _FOR_RATINGS)
         )
@@ -103,16 +107,15 @@ class ItemKNN(BaselineParameters):
             scale_rows_to_sum_1(lists.indptr, lists.data)
             means = (liked.item_counts / liked.shape[0]).astype(np.float32)
             offsets = means - lists @ means
-        weights = into_transpose(lists)
-        del lists  # before the history takes memory
-        return NeighborSumPredictor(liked.matrix(), weights, offsets=offsets)
+        return NeighborSumPredictor(liked.shared_matrix(), into_transpose(lists), offsets=offsets)
 
     def _lists(
         self, train: Training, context: Context, purpose: str, unset: dict[str, Any]
     ) -> sparse.csr_array:
         """Items × items, with each target's nearest neighbours in its row."""
         neighbors, shrinkage, _ = self._settings(unset).values()
-        nearest = Nearest(self._rule(train), shrinkage)
+        by_user = train.shared_matrix() if self.item_similarity == "interactions" else None
+        nearest = Nearest(self._rule(train), shrinkage, by_feature=by_user)
         settings = shrinkage, self.item_similarity, self.min_similarity
         return neighbor_lists(nearest, neighbors, context, purpose, settings)
 
@@ -131,7 +134,7 @@ class ItemKNN(BaselineParameters):
         return list_needs(self._rule(train), neighbors, train, plan, kept=2 if for_both else 1)
 
     def resolved(self, train: Training) -> dict[str, Any]:
-        record: dict[str, Any] = {"item_similarity": self._rule(train).source}
+        record: dict[str, Any] = {"item_similarity": item_source(train, self.item_similarity)}
         if train.implicit or self.feedback == "implicit":
             return record | {"feedback": "implicit"} | self._settings(_FOR_LISTS)
         record |= self._settings(_FOR_RATINGS | {"neighbors": "all"})

@@ -1,5 +1,6 @@
 """Neighbour lists for a fit: the memory that they take, and how tuning trials share them."""
 
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy import sparse
 
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.hashing import digest
+from recbench.common.on_disk import MOST_BYTES_IN_MEMORY
 from recbench.data.training import Training
 from recbench.models.model import Context, Needs
 from recbench.neighbors.product import largest_in_rows
@@ -14,7 +17,7 @@ from recbench.neighbors.rule import SimilarityRule
 from recbench.neighbors.search import longest_lists
 
 _ENTRY_BYTES = 8  # a float32 and an int32
-_ROW_BYTES = 40  # of a training row: in the matrix, in its transpose, and in counting the work
+_COLUMNS = 5  # of four bytes a rating, in the matrix and its transpose; long ones are on disk
 _TASK_BYTES = 32  # of a column, while a task builds a row
 
 
@@ -33,10 +36,16 @@ def neighbor_lists(
 
     Trials with equal `settings` cut theirs from one at the search's largest k, if memory allows.
     """
+    if context.search is None:
+        return source.lists(k, context.engine)
     largest = max(k, int(context.largest("neighbors", k)))
+    # Within ranges each trial has new settings, and longer lists than its own would be wasted.
+    earlier = context.shared(f"settings of {name}", None, list[str])
+    earlier.append(digest(settings))
+    repeats = len(earlier) == 1 or any(a == b for a, b in pairwise(earlier[-3:]))
     spare = context.workspace.plan.spare if context.workspace else np.inf
     # Beside the shared lists stand the trial's own, and half as much again while it builds.
-    if context.search is None or 2.5 * _ENTRY_BYTES * source.lengths(largest).sum() > spare:
+    if not repeats or 2.5 * _ENTRY_BYTES * source.lengths(largest).sum() > spare:
         return source.lists(k, context.engine)
     shared = context.shared(
         name, (settings, largest), lambda: source.lists(largest, context.engine)
@@ -48,7 +57,8 @@ def list_needs(
     rule: SimilarityRule, k: int, train: Training, plan: MemoryPlan, kept: int = 1
 ) -> Needs:
     """Of a fit that keeps so many sets of lists, and takes half a set more while it builds."""
-    lists, rows = _ENTRY_BYTES * int(longest_lists(rule, k).sum()), _ROW_BYTES * len(train.rows)
+    lists = _ENTRY_BYTES * int(longest_lists(rule, k).sum())
+    rows = _COLUMNS * min(4 * len(train.rows), MOST_BYTES_IN_MEMORY)
     tasks = plan.workers * _TASK_BYTES * max(train.shape)
     held = kept * lists + rows
     return Needs(building=held + lists // 2 + tasks, held=held, advice="lower `neighbors`")

@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import take
 from recbench.data.training import Training
 from recbench.models.item_item.neighbor_lists import list_needs, neighbor_lists
 from recbench.models.model import Context, Model, Needs
-from recbench.neighbors.csr import as_csr
 from recbench.neighbors.product import Product, prune_columns
 from recbench.neighbors.pruning import scale_rows_to_sum_1
 from recbench.neighbors.rule import item_rule
@@ -36,6 +37,7 @@ class RP3Beta(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "alpha": {"low": 0.0, "high": 2.0},
         "beta": {"low": 0.0, "high": 1.0},
@@ -44,20 +46,24 @@ class RP3Beta(Model):
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors",)
 
     def fit(self, train: Training, context: Context) -> ItemItemPredictor:
-        settings = self.alpha, self.beta
-        weights = neighbor_lists(self._walks(train), self.neighbors, context, "walks", settings)
+        history, by_item = context.shared(
+            "matrices", None, lambda: (train.shared_matrix(), train.matrix_by_item())
+        )
+        walks, settings = self._walks(history, by_item), (self.alpha, self.beta)
+        weights = neighbor_lists(walks, self.neighbors, context, "walks", settings)
+        del walks, by_item  # before pruning takes memory
         scale_rows_to_sum_1(weights.indptr, weights.data)
         prune_columns(weights, self.neighbors, context.engine)
-        return ItemItemPredictor(train.matrix(), weights)
+        return ItemItemPredictor(history, weights)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         return list_needs(item_rule(train, "interactions"), self.neighbors, train, plan)
 
-    def _walks(self, train: Training) -> Product:
-        steps = train.user_counts[train.rows.user] ** -self.alpha
-        to_users, to_items = (
-            as_csr(train.matrix(steps.astype(np.float32)).T),
-            as_csr(train.matrix()),
-        )
-        penalties = train.item_counts**self.beta
-        return Product(to_users, to_items, np.ones(len(penalties)), penalties, zero_diagonal=True)
+    def _walks(self, history: sparse.csr_array, by_item: sparse.csr_array) -> Product:
+        steps = (np.maximum(np.diff(history.indptr), 1) ** -self.alpha).astype(np.float32)
+        arrays = take(steps, by_item.indices), by_item.indices, by_item.indptr
+        penalties = np.diff(by_item.indptr) ** self.beta
+        return Product(
+            sparse.csr_array(arrays, by_item.shape), history, np.ones(len(penalties)), penalties,
+            zero_diagonal=True, right_is_binary=True,
+        )  # fmt: skip

@@ -29,6 +29,7 @@ class UserKNN(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "neighbors": {"low": 20, "high": 1000, "log": True},
         "similarity_shrinkage": [0, 1, 3, 10, 30, 100, 300, 1000],
@@ -37,11 +38,11 @@ class UserKNN(Model):
     cheap_parameters: ClassVar[tuple[str, ...]] = ("neighbors", "sharpness")
 
     def fit(self, train: Training, context: Context) -> UserKNNPredictor:
-        matrix, shrinkage = train.matrix(), self.similarity_shrinkage
-        nearest = Nearest(user_rule(train, "interactions"), shrinkage)
+        rule, shrinkage = user_rule(train, "interactions"), self.similarity_shrinkage
+        nearest = Nearest(rule, shrinkage)
         weights = neighbor_lists(nearest, self.neighbors, context, "users", shrinkage)
         weights.data **= self.sharpness
-        return UserKNNPredictor(weights, matrix, self.neighbors, shrinkage, self.sharpness)
+        return UserKNNPredictor(weights, rule.vectors, self.neighbors, shrinkage, self.sharpness)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         return list_needs(user_rule(train, "interactions"), self.neighbors, train, plan)

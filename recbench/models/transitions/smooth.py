@@ -15,7 +15,7 @@ from recbench.models.transitions.counts import ENTRY_BYTES, event_counts
 from recbench.models.transitions.pctm import PCTM, sparsity
 from recbench.models.transitions.walks import walking_bytes, walks
 from recbench.neighbors.csr import as_csr
-from recbench.neighbors.rule import SimilarityRule, Source, item_rule, user_rule
+from recbench.neighbors.rule import SimilarityRule, Source, item_rule, item_source, user_rule
 from recbench.neighbors.search import longest_lists
 from recbench.predictors.transitions import Recency, TransitionPredictor
 
@@ -130,7 +130,9 @@ class SmoothTransitions(PCTM):
         return unset | {"smoothing": self._smoothing(train)}
 
     def resolved(self, train: Training) -> dict[str, Any]:
-        return super().resolved(train) | {"item_similarity": self._rule(train).source}
+        return super().resolved(train) | {
+            "item_similarity": item_source(train, self.item_similarity)
+        }
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         own, (walk, tag, _) = super().needs(train, plan), self._term_weights(train)
