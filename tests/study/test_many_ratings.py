@@ -58,6 +58,12 @@ def test_sorting_in_ranges_is_a_stable_sort(key, band):
     assert sum(len(set(run)) for run in runs) == len(set(key))
 
 
+@given(SMALL_NUMBERS, st.sampled_from([1, -(2**55), 2**59]))
+def test_the_stable_order_holds_for_keys_of_any_range(key, scale):
+    expected = np.argsort(key * scale, kind="stable")
+    np.testing.assert_array_equal(bands.stable_order(key * scale), expected)
+
+
 @given(
     SMALL_NUMBERS.filter(lambda times: len(set(times)) > 1),
     st.integers(1, 63).map(lambda n: n / 64),
@@ -84,8 +90,8 @@ def test_a_temporal_cut_is_the_nearest_to_its_share(times, share):
 )
 def test_a_study_gives_the_same_results(ratings, data, split, tmp_path, monkeypatch):
     monkeypatch.setattr("recbench.report.build.study_pictures", lambda *_: [])
-    models = ["popularity", "item-mean", "baseline", "mf", "mf-implicit"]
-    models = models[::4] if "binarize" in data else models
+    models = ["popularity", "item-mean", "baseline", "mf", "mf-implicit", "rp3beta", "item-knn"]
+    models = [models[0], *models[4:]] if "binarize" in data else models
     study = {
         "data": {"ratings": ratings, **data},
         "split": split,
@@ -122,7 +128,7 @@ def test_only_runs_that_stream_are_planned_as_such(ratings):
         with patch("recbench.study.planning.estimate._STREAMING_BYTES", 0):
             return plan_study(study, Resources.of(**settings), (), Listener()).memory_plan.held
 
-    copied = held({"model": "item-knn"})
+    copied = held({"model": "mf-bpr"})
     assert held({"model": "mf"}) < copied / 3
     assert held({"model": "mf", "solvers": ["sgd"]}) == held({"model": "mf"}, jobs=2) == copied
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from recbench.common.errors import InputError
@@ -24,6 +23,8 @@ def query_file(
     sql: str, values: dict[str, Any], copy: Path, source: Source, workers: int
 ) -> Iterator[pa.RecordBatch]:
     """The rows of a query in which `$path` stands for `copy`."""
+    import duckdb  # slow to import, and a data frame does without it
+
     values = values | {"path": re.sub(r"[*?\[]", r"[\g<0>]", str(copy))}
     settings: dict = {
         "threads": workers,

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dask.utils import format_bytes
-
 from recbench.blocks.cache import Cache
-from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan
+from recbench.blocks.memory import MIB, RUNTIME_BYTES, MemoryPlan, format_bytes
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, Split
 from recbench.data.training import Training
