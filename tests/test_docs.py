@@ -14,6 +14,7 @@ import typer
 import recbench
 from recbench import registry
 from recbench.cli import app
+from recbench.common.field_help import describe_fields
 from recbench.common.parameters import nested_tables
 from recbench.study.file.joint import DatasetSpec
 from recbench.study.file.shipped_studies import shipped_studies
@@ -73,9 +74,9 @@ def test_every_parameter_and_key_has_a_docstring():
     owners = {*study_tables(), *(cls for kind in kinds for cls in built_in(kind).values())}
     assert len(owners) > 50
     assert not sorted(
-        f"{owner.__name__}.{key}"
+        f"{owner.__name__}.{field.name}"
         for owner in owners
-        for key, field in owner.model_fields.items()
+        for field in describe_fields(owner)
         if not field.description
     )
 

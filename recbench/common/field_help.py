@@ -1,7 +1,12 @@
 """Declared settings in a user's words, for `recbench list` and the manual's reference."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from textwrap import dedent
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -25,16 +30,17 @@ class FieldHelp(NamedTuple):
 
 def describe_fields(cls: Any) -> list[FieldHelp]:
     """The settings of a model, a solver, a split or a study's table. Anything else has none."""
-    space = getattr(cls, "search_space", {})
+    space, fields = getattr(cls, "search_space", {}), getattr(cls, "model_fields", {})
+    docstrings = _docstrings(cls) if fields else {}
     return [
         FieldHelp(
             name,
             _default(field),
             _allowed(field.annotation, field.metadata),
-            field.description or "",
+            field.description or docstrings.get(name, ""),
             as_toml(space[name]) if name in space else "",
         )
-        for name, field in getattr(cls, "model_fields", {}).items()
+        for name, field in fields.items()
     ]
 
 
@@ -47,6 +53,19 @@ def as_toml(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(as_toml, value))}]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | str) else str(value)
+
+
+def _docstrings(cls: type) -> dict[str, str]:
+    """The text under each field. pydantic would read it at every import, which takes 0.1 s."""
+    found = {}
+    for owner in reversed([base for base in cls.__mro__ if base not in BaseModel.__mro__]):
+        with suppress(OSError, TypeError, SyntaxError):  # a class from a prompt has no source
+            definition: Any = ast.parse(dedent(inspect.getsource(owner))).body[0]
+            for pair in pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _default(field: FieldInfo) -> str:

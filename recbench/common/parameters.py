@@ -26,7 +26,6 @@ class Parameters(BaseModel):
         extra="forbid",
         frozen=True,
         arbitrary_types_allowed=True,
-        use_attribute_docstrings=True,
         ser_json_inf_nan="strings",
     )
 
