@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -12,6 +12,8 @@ from recbench.common.errors import InputError, unknown_name
 T = TypeVar("T")
 
 AFFECTS_RESULTS = False  # or adding a model would refit every other
+
+_entry_points = cache(entry_points)  # each call reads a file of every installed package
 
 
 class Registry:
@@ -35,7 +37,7 @@ class Registry:
 
     @cached_property
     def _entries(self) -> dict[str, Any]:
-        installed = {point.name: point.value for point in entry_points(group=self.group)}
+        installed = {point.name: point.value for point in _entry_points().select(group=self.group)}
         others = {name: entry for name, entry in installed.items() if name not in self._built_in}
         return self._built_in | self._defaults | others
 

@@ -63,9 +63,15 @@ def modules_behind(*modules: str) -> set[str]:
     while waiting:
         if (module := waiting.pop()) not in found and (source := _source(module)) is not None:
             found.add(module)
-            package = module if _is_package(module) else module.rpartition(".")[0]
-            waiting += _own_code(module, source).imports_in(package)
+            waiting += _own_imports(module, source)
     return found
+
+
+@cache
+def _own_imports(module: str, source: bytes) -> set[str]:
+    package = module if _is_package(module) else module.rpartition(".")[0]
+    names = _own_code(module, source).imports_in(package)
+    return {name for name in names if name.startswith("recbench.")}
 
 
 def imports_of(source: bytes) -> list[str]:
