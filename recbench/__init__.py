@@ -6,6 +6,8 @@ The public names load on first use, so that the command line starts without the 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from recbench.common.garbage import without_full_collections
+
 __version__ = "0.3.0"
 
 _HOMES = {
@@ -86,7 +88,10 @@ def __getattr__(name: str) -> Any:
         return import_module("recbench.registry")
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"recbench.{home}"), name)
+            if name in ("fit", "load_model"):  # they call few of the kernels that they import
+                import_module("recbench.common.compiled").defer_kernels()
+            with without_full_collections():
+                return getattr(import_module(f"recbench.{home}"), name)
     raise AttributeError(f"module 'recbench' has no attribute {name!r}")
 
 

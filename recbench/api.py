@@ -87,8 +87,7 @@ def run(
     pandas.DataFrame
         A row for each fit, as in `runs.csv`. With `[[datasets]]`, the first column is `dataset`.
     """
-    from dask.utils import format_bytes
-
+    from recbench.blocks.memory import format_bytes
     from recbench.report.paths import report_paths
     from recbench.saved.joint import set_aside_joint
     from recbench.saved.output import Output

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
-from dask.array import Array
 
 from recbench.blocks.engine import task_key
 from recbench.blocks.layout import Layout, Position
 from recbench.blocks.packing import Block
 
+if TYPE_CHECKING:
+    from dask.array import Array
+
 
 def block_array(
     layout: Layout, block: Callable[[Position], Block | None], positions: Iterable[Position]
-) -> Array:
+) -> "Array":
     """The array that has `block(position)` at these positions, and the fill value elsewhere."""
     plain = ((int(row), int(column)) for row, column in positions)
     return _array(layout, {position: (partial(block, position),) for position in plain}, {})
@@ -25,7 +27,7 @@ def panel_array(
     layout: Layout,
     panel: Callable[[int], Any],
     block: Callable[[Position, Any], Block] | None = None,
-) -> Array:
+) -> "Array":
     """An array in which the blocks of a column share work.
 
     `panel(column)` does that work once, and `block(position, its_result)` gives each block. Without
@@ -46,7 +48,9 @@ def _rows_of_panel(layout: Layout, position: Position, panel: Block) -> Block:
     return panel[layout.rows(position[0])]
 
 
-def _array(layout: Layout, tasks: dict[Position, Any], graph: dict[Any, Any]) -> Array:
+def _array(layout: Layout, tasks: dict[Position, Any], graph: dict[Any, Any]) -> "Array":
+    from dask.array import Array  # slow to import, and most models keep no store
+
     name = f"blocks-{uuid4().hex}"
     heights, widths = (tuple(s.stop - s.start for s in layout.spans(axis)) for axis in (0, 1))
     constant = cache(partial(np.broadcast_to, np.array(layout.fill, layout.dtype)))

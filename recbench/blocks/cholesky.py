@@ -15,7 +15,7 @@ and a killed build goes on where it stopped. A task holds a few tiles, whatever 
 from collections.abc import Callable
 from functools import partial
 from math import ceil
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -26,7 +26,9 @@ from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.workspace import Workspace
-from recbench.blocks.writer import StoreWriter
+
+if TYPE_CHECKING:
+    from recbench.blocks.writer import StoreWriter
 
 Part = Callable[[slice, slice], np.ndarray]  # gives A[rows, columns] as a new array
 
@@ -60,11 +62,11 @@ def stored_inverse(
     def report(stage: str, done: int, total: int) -> None:
         progress(f"{stage}, tile {done} of {total}")
 
-    def factorise(writer: StoreWriter) -> None:
+    def factorise(writer: "StoreWriter") -> None:
         tiles = block_array(layout, partial(_factor_tile, part, writer.chunks), positions)
         writer.store(tiles, _factor_waits_for, partial(report, "factorising"))
 
-    def invert(writer: StoreWriter) -> None:
+    def invert(writer: "StoreWriter") -> None:
         if len(writer.finished) == len(positions):
             return
         factor = workspace.store("factor", content, layout, factorise)

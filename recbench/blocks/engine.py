@@ -11,8 +11,6 @@ from operator import getitem
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
-import dask.local
-import dask.threaded
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the thread limits reach it)
 from threadpoolctl import ThreadpoolController
 
@@ -118,6 +116,9 @@ class Engine:
             return []
         if self._client is not None:
             return self._compute_on_cluster(graph, keys, progress)
+        import dask.local  # a model that is fitted in memory does without Dask
+        import dask.threaded
+
         ended = count(1)
 
         def report(*task: Any) -> None:

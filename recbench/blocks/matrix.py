@@ -8,7 +8,6 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from dask.array import Array
 from scipy import sparse
 
 from recbench.blocks.arrays import block_array
@@ -21,6 +20,8 @@ from recbench.blocks.multiply import multiply
 from recbench.common.hashing import digest
 
 if TYPE_CHECKING:
+    from dask.array import Array
+
     from recbench.blocks.workspace import Workspace
 
 _METADATA, _BLOCK_LIST = "zarr.json", "blocks.json"
@@ -152,7 +153,7 @@ class BlockMatrix:
 
     __matmul__, __rmatmul__ = dot, rdot
 
-    def to_dask(self) -> Array:
+    def to_dask(self) -> "Array":
         """A lazy Dask array. The cache keeps the store for as long as the array exists."""
         chunks = self.chunks
         positions = (p for p in np.ndindex(self.layout.grid) if not chunks.is_constant(*p))

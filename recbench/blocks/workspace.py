@@ -1,13 +1,14 @@
 """Where a run builds its stores, finds those built before, and accounts for their cost."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from time import perf_counter
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -26,12 +27,15 @@ from recbench.blocks.layout import Layout, Position
 from recbench.blocks.matrix import BlockMatrix
 from recbench.blocks.memory import MemoryPlan
 from recbench.blocks.shared import Shared
-from recbench.blocks.writer import StoreWriter
+from recbench.common.compiled import load_kernels
 from recbench.common.hashing import digest
 from recbench.common.user_code import for_other_process
 
+if TYPE_CHECKING:
+    from recbench.blocks.writer import StoreWriter
+
 T = TypeVar("T")
-Build = Callable[[StoreWriter], None]
+Build = Callable[["StoreWriter"], None]
 
 
 @dataclass
@@ -131,7 +135,7 @@ class Workspace:
         block_shape = self.plan.block_for(shape[0]), self.plan.block_for(shape[1])
         layout = Layout((int(shape[0]), int(shape[1])), block_shape, symmetric)
 
-        def build(writer: StoreWriter) -> None:
+        def build(writer: "StoreWriter") -> None:
             with self.share(**arrays) as shared:
                 function = for_other_process(block) if self.engine.is_remote else block
                 task = partial(_on_slices, partial(function, **others), layout, shared)
@@ -190,6 +194,13 @@ class Workspace:
             folder.remove([name])
 
     def _store(self, role: str, key: str, layout: Layout, build: Build) -> BlockMatrix:
+        # Dask's arrays and zarr take half a second to import, which is no cost of the fit's.
+        loading, is_first = perf_counter(), "recbench.blocks.writer" not in sys.modules
+        from recbench.blocks.writer import StoreWriter
+
+        if is_first and self.usage.spared_seconds is not None:
+            self.usage.spared_seconds -= perf_counter() - loading
+        load_kernels()  # a store's time to build is kept, and counts in later studies
         self.usage.stores.pop(role, None)
         folder, is_remote = self._locate(role, key, layout), self.engine.is_remote
         memory = self.block_memory
@@ -226,7 +237,7 @@ class Workspace:
         return {position: record for row in found for position, record in row.items() if record}
 
     def _build(
-        self, role: str, writer: StoreWriter, build: Build, damaged: BlockMatrix | None
+        self, role: str, writer: "StoreWriter", build: Build, damaged: BlockMatrix | None
     ) -> BlockMatrix:
         self.on_build(role)
         key, written = writer.chunks.folder.name, sum(b.bytes for b in writer.finished.values())

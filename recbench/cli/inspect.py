@@ -99,9 +99,8 @@ def _explain(name: str, studies: dict[str, str]) -> None:
 @cache_app.command()
 def info(cache: Cache = None) -> None:
     """Show where the stores are, how much room they take and the limit."""
-    from dask.utils import format_bytes
-
     from recbench.blocks import cache as caches
+    from recbench.blocks.memory import format_bytes
 
     folder = caches.Cache(cache)
     stores, size = folder.contents(), sum(folder.files().values())
@@ -115,8 +114,7 @@ def info(cache: Cache = None) -> None:
 @cache_app.command()
 def clear(cache: Cache = None) -> None:
     """Delete the stores that are not in use. Downloads and your own files stay."""
-    from dask.utils import format_bytes
-
     from recbench.blocks import cache as caches
+    from recbench.blocks.memory import format_bytes
 
     typer.echo(f"Freed {format_bytes(caches.Cache(cache).clear())}")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from dask.system import CPU_COUNT
 from scipy import sparse
 
+from recbench.blocks.cgroups import usable_cores
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan, default_budget
 from recbench.evaluation.ranking import Among, top_k
@@ -23,7 +23,7 @@ def all_lists(
     plan: MemoryPlan | None,
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """For each block, the user, rank, item and score of every entry."""
-    plan, k = plan or MemoryPlan(default_budget(), CPU_COUNT), min(k, seen.shape[1])
+    plan, k = plan or MemoryPlan(default_budget(), usable_cores()), min(k, seen.shape[1])
     if is_candidate is not None:
         predictor = Among(predictor, is_candidate)
     size = max(1, _ROWS_PER_BLOCK // k)

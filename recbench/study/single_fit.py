@@ -11,7 +11,9 @@ from typing import Any
 from scipy import sparse
 
 from recbench import registry
+from recbench.common.compiled import load_kernels
 from recbench.common.errors import InputError, RunError, needs_library, unknown_name
+from recbench.common.garbage import without_full_collections
 from recbench.data.file_spec import RatingsSpec
 from recbench.data.spec import DataSpec
 from recbench.models.model import Model
@@ -76,7 +78,7 @@ def fit(
     listener = listener or Listener()
     resources = Resources.of(data_dir, cache, memory, workers, device=device)
     keys = {"params": params, "tune": tune, "tuning": tuning, "solvers": solver, "stop": stop}
-    with resources.thread_limits():
+    with without_full_collections(), resources.thread_limits():
         with _named(model) as name, _in_the_terms_of_a_call():
             run = {"model": name} | {key: value for key, value in keys.items() if value is not None}
             split = {"kind": "none"}
@@ -96,6 +98,8 @@ def fit(
 def _fitted(planned: StudyPlan, worker: Worker) -> FittedModel:
     (only,) = planned.fits
     run, task = only.plan, planned.task(only.plan, only.split)
+    if run.space or only.solver.stop.seconds:  # nothing else here is timed
+        load_kernels()
     if (choice := Tuner(planned).choice(task, worker)).failure:
         raise RunError(f"{run.model_name}: {choice.failure}")
     result = run_fit(task, only, choice, worker)

@@ -86,7 +86,7 @@ def test_a_system_without_control_groups_has_no_limit(tmp_path):
 def test_the_defaults_keep_within_the_group(monkeypatch):
     monkeypatch.setattr(cgroups, "memory_limit", lambda: 64 * MIB)
     monkeypatch.setattr(cgroups, "cpu_quota", lambda: 2.5)
-    monkeypatch.setattr("recbench.study.planning.resources.CPU_COUNT", 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
     assert Resources.of().memory == 32 * MIB
     assert Resources.of(memory="8G").workers == 3
 

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import ceil
 from pathlib import Path
 from typing import Self
 
 import pyarrow
-from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from recbench.blocks import cgroups
@@ -66,7 +64,7 @@ class Resources:
         flags += [] if jobs is None else ["--jobs", str(jobs)]
         flags += [] if device == "auto" else ["--device", device]
         if workers is None:  # as many as the budget can feed
-            cores = ceil(min(CPU_COUNT, cgroups.cpu_quota()))
+            cores = cgroups.usable_cores()
             workers = max(1, min(cores, (budget - RUNTIME_BYTES) // (48 * MIB)))
         return cls(data, Cache(cache, cache_limit), budget, workers, scheduler, flags, jobs, device)
 

@@ -6,9 +6,8 @@ from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
-from dask.utils import format_bytes
 
-from recbench.blocks.memory import MemoryPlan
+from recbench.blocks.memory import MemoryPlan, format_bytes
 from recbench.common.bands import extremes
 from recbench.common.errors import InputError, needs_library, unknown_name
 from recbench.common.hashing import digest
