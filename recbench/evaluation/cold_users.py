@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from recbench.common.bands import slices
 from recbench.data.dataset import Side
 from recbench.data.sequences import Sequences
 from recbench.data.training import Training
+from recbench.evaluation.wrappers import ByUser
+from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from recbench.models.model import Context
 
 _SIDE_DATA = frozenset({"links", "tags", "features"})
-_SCORES_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,12 @@ class ColdStart:
     def applied_to(self, predictor: Predictor) -> Predictor:
         """A predictor for ranking, whose scores for such users are the items' popularity."""
         predictor = predictor.for_ranking()
-        return _WithColdStart(predictor, self) if self.is_cold.any() else predictor
+        if not self.is_cold.any():
+            return predictor
+        no_offsets = np.broadcast_to(0.0, self.is_cold.shape)
+        popular = FactorPredictor.of_offsets(0, no_offsets, self.popularity)
+        choice = self.is_cold.astype(np.int8) + (self.is_cold & self.is_known)
+        return ByUser([predictor, popular, _UnlessAllTie(predictor, self.popularity)], choice)
 
 
 def _can_fold_in(predictor: Predictor, popularity: np.ndarray) -> bool:
@@ -56,57 +60,18 @@ def _can_fold_in(predictor: Predictor, popularity: np.ndarray) -> bool:
     return ranker.folded_in(history if ranker.reads_order else history.matrix()) is not None
 
 
-class _WithColdStart(Predictor):
-    def __init__(self, source: Predictor, rule: ColdStart) -> None:
-        self._source, self._rule, self.n_items = source, rule, len(rule.popularity)
+class _UnlessAllTie(Predictor):
+    def __init__(self, source: Predictor, popularity: np.ndarray) -> None:
+        self._source, self._popularity, self.n_items = source, popularity, len(popularity)
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        is_cold = self._rule.is_cold[users]
-        if not is_cold.any():
-            return self._source.score_users(users)
-        asked = ~is_cold | np.broadcast_to(self._rule.is_known, self._rule.is_cold.shape)[users]
-        scores = np.zeros((len(users), self.n_items))
-        if asked.any():
-            scores[asked] = self._source._checked_scores(users[asked], (asked.sum(), self.n_items))
-        all_tie = (scores == scores[:, :1]).all(axis=1) & np.isfinite(scores[:, 0])
-        scores[is_cold & all_tie] = self._rule.popularity
+        scores = self._source._checked_scores(users, (len(users), self.n_items)).astype(np.float64)
+        scores[(scores == scores[:, :1]).all(axis=1) & np.isfinite(scores[:, 0])] = self._popularity
         return scores
-
-    def top_k(
-        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        is_cold = self._rule.is_cold[users]
-        if not is_cold.any():
-            return self._source.top_k(users, masked, k, tie_keys)
-        items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
-        warm, cold = np.flatnonzero(~is_cold), np.flatnonzero(is_cold)
-        if len(warm):  # the model's own `top_k` may be much faster than its scores
-            items[warm], scores[warm] = self._source.top_k(
-                users[warm], masked[warm], k, tie_keys[warm]
-            )
-        for some in slices(len(cold), _SCORES_AT_ONCE // self.n_items + 1):
-            rows = cold[some]
-            items[rows], scores[rows] = super().top_k(users[rows], masked[rows], k, tie_keys[rows])
-        return items, scores
-
-    def score_candidates(
-        self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
-    ) -> np.ndarray:
-        is_cold, values = self._rule.is_cold[users], np.empty(candidates.nnz)
-        ways = (~is_cold, self._source.score_candidates), (is_cold, super().score_candidates)
-        for chosen, score in ways:
-            if chosen.any():
-                rows = np.flatnonzero(chosen)
-                found = score(users[rows], candidates[rows], memory_bytes)
-                values[np.repeat(chosen, np.diff(candidates.indptr))] = found
-        return values
-
-    def users_at_once(self, memory_bytes: int) -> int:
-        return self._source.users_at_once(memory_bytes)
 
     def for_workers(self) -> Predictor | None:
         remote = self._source.for_workers()
-        return None if remote is None else _WithColdStart(remote, self._rule)
+        return remote and _UnlessAllTie(remote, self._popularity)
 
 
 class SideDataWatch:

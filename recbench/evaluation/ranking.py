@@ -13,25 +13,12 @@ from recbench.common.on_disk import page_out
 from recbench.data.training import Training
 from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.protocol import CannotFoldIn, Protocol
-from recbench.neighbors.top_k import select_top_k, tie_keys
+from recbench.evaluation.wrappers import among
+from recbench.neighbors.top_k import select_in_rows, tie_keys
 from recbench.predictors.predictor import Predictor
 
 _BYTES_PER_LISTED = 64  # an item, its score, and temporaries
 _TASKS_PER_SLOT = 4  # on a cluster, whose lists all come back before any is stored
-
-
-class Among(Predictor):
-    """A predictor that lists only the candidates."""
-
-    def __init__(self, source: Predictor, is_candidate: np.ndarray) -> None:
-        self._source, self._others = source.for_ranking(), np.flatnonzero(~is_candidate)
-        self.n_items = len(is_candidate)
-
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        scores = np.asarray(self._source.score_users(users))
-        scores = np.require(scores, np.result_type(scores, np.float32), "W")
-        scores[:, self._others] = -np.inf
-        return scores
 
 
 def ranked_lists(
@@ -53,7 +40,7 @@ def ranked_lists(
             raise CannotFoldIn
     predictor = cold_start.applied_to(predictor)
     if protocol.candidates is None and not is_candidate.all():
-        predictor = Among(predictor, is_candidate)
+        predictor = among(predictor, is_candidate)
     width = min(k, len(train.items))
     lists = filled(len(users) * width, np.int32(-1)).reshape(len(users), width)
 
@@ -112,7 +99,8 @@ def _map_lists(
     predictor, width = predictor.for_ranking(), min(k, seen.shape[1])
     users = np.asarray(users, np.int32)
     share = memory_bytes // engine.workers
-    size = max(1, min(predictor.users_at_once(share), share // (_BYTES_PER_LISTED * max(width, 1))))
+    listed = max(width, 1, 0 if candidates is None else candidates.nnz // max(len(users), 1))
+    size = max(1, min(predictor.users_at_once(share), share // (_BYTES_PER_LISTED * listed)))
     blocks = list(slices(len(users), size))
     remote = predictor.for_workers() if engine.is_remote else None
     select, pairs = (_lists, seen) if candidates is None else (_lists_among, candidates)
@@ -151,16 +139,6 @@ def _lists_among(
 ) -> tuple[np.ndarray, np.ndarray]:
     users, candidates = request
     values = predictor.score_candidates(users, candidates, memory_bytes)
-    items, best = np.full((len(users), width), -1, np.int32), np.empty((len(users), width))
-    starts, lengths = candidates.indptr, np.diff(candidates.indptr)
-    at_once = max(1, memory_bytes // (_BYTES_PER_LISTED * max(lengths.max(), 1)))
-    for rows in slices(len(users), at_once):
-        # A row of scores for each user, with a column for each place among the candidates.
-        is_filled = np.arange(lengths[rows].max() + 1) < lengths[rows, None]
-        listed, scores = np.full(is_filled.shape, -1), np.full(is_filled.shape, -np.inf)
-        cells = slice(starts[rows.start], starts[rows.stop])
-        listed[is_filled], scores[is_filled] = candidates.indices[cells], values[cells]
-        unmasked = sparse.csr_array(scores.shape)
-        places, best[rows] = select_top_k(scores, unmasked, width, tie_keys(seed, users[rows]))
-        items[rows] = np.take_along_axis(listed, places, axis=1)  # the last column pads
-    return items, best
+    places, best = select_in_rows(values, candidates.indptr, width, tie_keys(seed, users))
+    cells = np.where(places < 0, -1, candidates.indptr[:-1, None] + places)
+    return np.append(candidates.indices, -1)[cells], best

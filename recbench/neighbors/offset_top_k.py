@@ -5,25 +5,26 @@ from scipy import sparse
 
 from recbench.common.compiled import helper, kernel, reads, writes
 from recbench.neighbors.csr import CSR
-from recbench.neighbors.top_k import (
+from recbench.neighbors.heap import (
     LISTS,
-    add_row,
+    descending,
     offer,
-    product_operands,
+    offer_descending,
     select_row,
     selected_lists,
     sort_heap,
 )
+from recbench.neighbors.top_k import add_row, product_operands
 
 _ITEMS_PER_TERM = 6  # scanning so many scores takes as long as visiting one term twice more
 
 
 class Offsets:
-    """A finite number for each item, which is added to its score for every user."""
+    """A number for each item, which is added to its score for every user."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = np.ascontiguousarray(values, np.float32)
-        self._largest_first = np.argsort(-self.values, kind="stable").astype(np.int32)
+        self._descending = descending(self.values)
 
     def top_k(
         self,
@@ -39,7 +40,7 @@ class Offsets:
         largest offset down, and only until none of them can enter the list.
         """
         operands = product_operands(left, right, masked, len(self.values))
-        by_item = self.values, self._largest_first, np.zeros(right.shape[1], np.float32)
+        by_item = self.values, *self._descending, np.zeros(right.shape[1], np.float32)
         return selected_lists(_select, (*operands, *by_item), k, keys)
 
 
@@ -57,13 +58,14 @@ def _take(sums: np.ndarray, offsets: np.ndarray, items: np.ndarray, key: int, he
 
 
 @kernel(
-    *CSR, *CSR, *CSR[:2], reads("float32"), reads("int32"), writes("float32"), *LISTS, exact=True
-)
+    *CSR, *CSR, *CSR[:2], reads("float32"), reads("int32"), reads("float64"), writes("float32"),
+    *LISTS, exact=True,
+)  # fmt: skip
 def _select(
     left_starts: np.ndarray, left_columns: np.ndarray, left_values: np.ndarray,
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
     masked_starts: np.ndarray, masked: np.ndarray,
-    offsets: np.ndarray, largest_first: np.ndarray, sums: np.ndarray,
+    offsets: np.ndarray, largest_first: np.ndarray, largest: np.ndarray, sums: np.ndarray,
     keys: np.ndarray, items: np.ndarray, best: np.ndarray,
 ) -> bool:  # fmt: skip
     left, right = (left_starts, left_columns, left_values), (starts, columns, values)
@@ -86,10 +88,7 @@ def _select(
             continue
         for inner in inners:
             finite &= _take(sums, offsets, columns[starts[inner] : starts[inner + 1]], key, heap)
-        for item in largest_first:
-            if offsets[item] < best[row, 0]:
-                break
-            offer(heap, sums[item] + offsets[item], key, item)
+        finite &= offer_descending(heap, key, largest_first, largest, 0.0, False, sums)
         sort_heap(heap)
         for item in seen:
             sums[item] = 0

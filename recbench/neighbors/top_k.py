@@ -1,28 +1,25 @@
 """The k largest entries of each row of scores, which are given or are a sparse product."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from recbench.common.compiled import helper, jitable, kernel, reads, writes
-from recbench.common.errors import NonFinitePredictions
 from recbench.neighbors.csr import CSR, arrays_of
+from recbench.neighbors.heap import LISTS, Heap, mix, offer, select_row, selected_lists, sort_heap
 
-_RUN = 128  # scores tested at once against the worst that is kept
 _JUST_ABOVE_0 = 1e-30  # no float32 equals it, so no score ties with it
-_Heap = tuple[np.ndarray, np.ndarray, np.ndarray]  # scores, keys for ties, and items
 
 
 def tie_keys(seed: int, users: np.ndarray) -> np.ndarray:
     """A key for each user, from which the random order of that user's equal scores follows."""
-    return _mix(np.random.SeedSequence(seed).generate_state(1, np.uint64) + users.astype(np.uint64))
+    return mix(np.random.SeedSequence(seed).generate_state(1, np.uint64) + users.astype(np.uint64))
 
 
 def tie_ranks(keys: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Of equal scores in a user's row, the item with the higher of these goes first."""
-    return _mix(keys[:, None] + items.astype(np.uint64))
+    return mix(keys[:, None] + items.astype(np.uint64))
 
 
 def select_top_k(
@@ -33,10 +30,19 @@ def select_top_k(
     Columns stored in the row of `masked`, and those scored `-inf`, are left out. Short lists are
     padded with -1 and `-inf`. `scores` may be overwritten.
     """
-    is_single = scores.dtype == np.float32
-    scores = np.require(scores, np.float32 if is_single else np.float64, ["C", "W"])
+    scores = np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, "CW")
     scores[np.repeat(np.arange(len(scores)), np.diff(masked.indptr)), masked.indices] = -np.inf
-    return selected_lists(_select_float32 if is_single else _select_float64, (scores,), k, keys)
+    return select_in_rows(scores.ravel(), np.arange(len(scores) + 1) * scores.shape[1], k, keys)
+
+
+def select_in_rows(
+    scores: np.ndarray, starts: np.ndarray, k: int, keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`select_top_k` of the rows `scores[starts[row] : starts[row + 1]]`, of any lengths."""
+    is_single = scores.dtype == np.float32
+    scores = np.ascontiguousarray(scores, np.float32 if is_single else np.float64)
+    select = _select_float32 if is_single else _select_float64
+    return selected_lists(select, (scores, starts.astype(np.int64)), k, keys)
 
 
 class RunningTopK:
@@ -65,12 +71,16 @@ def dense_product(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray
     return scores
 
 
+def check_shape(shape: tuple[int, ...], cells: sparse.csr_array) -> None:
+    if shape != cells.shape:
+        raise ValueError(f"the scores have shape {shape}, not {cells.shape}")
+
+
 def product_operands(
     left: sparse.csr_array, right: sparse.csr_array, masked: sparse.csr_array, n_items: int
 ) -> tuple[np.ndarray, ...]:
     """Their arrays for a kernel, which checks no bounds itself."""
-    if masked.shape != (shape := (left.shape[0], n_items)):
-        raise ValueError(f"the scores have shape {shape}, not {masked.shape}")
+    check_shape((left.shape[0], n_items), masked)
     return *arrays_of(left), *arrays_of(right), *arrays_of(masked)[:2]
 
 
@@ -87,92 +97,19 @@ def product_top_k(
     return selected_lists(_select_from_product, operands, k, keys)
 
 
-def selected_lists(
-    select: Callable[..., bool], operands: tuple[np.ndarray, ...], k: int, keys: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    items = np.full((len(keys), k), -1, np.int32)
-    best = np.full((len(keys), k), -np.inf)
-    if k and not select(*operands, keys, items, best):
-        raise NonFinitePredictions("the model gave NaN or infinite ranking scores")
-    return items, best
-
-
-@jitable
-def _mix(x: Any) -> Any:
-    """SplitMix64's finaliser. It is one to one, so sorting by it permutes its arguments."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
-
-
-@helper
-def _replace_worst(heap: _Heap, size: int, score: float, tie: int, item: int) -> None:
-    """Put an entry in place of the root of a heap that has its worst entry there."""
-    scores, ties, items = heap
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and (scores[child + 1], ties[child + 1]) < (scores[child], ties[child]):
-            child += 1
-        if (score, tie) <= (scores[child], ties[child]):
-            break
-        scores[at], ties[at], items[at] = scores[child], ties[child], items[child]
-        at = child
-    scores[at], ties[at], items[at] = score, tie, item
-
-
-@helper
-def offer(heap: _Heap, score: float, key: int, item: int) -> bool:
-    """Let an item into the heap if it beats the worst there. False on NaN or +inf."""
-    kept, ties, _ = heap
-    if -np.inf < score < np.inf:
-        tie = _mix(key + np.uint64(item))
-        if score > kept[0] or (score == kept[0] and tie > ties[0]):
-            _replace_worst(heap, len(kept), np.float64(score), tie, np.int32(item))
-    return score < np.inf
-
-
-@helper
-def sort_heap(heap: _Heap) -> None:
-    """Best first."""
-    kept, ties, items = heap
-    for last in range(len(kept) - 1, 0, -1):
-        root = kept[0], ties[0], items[0]
-        _replace_worst(heap, last, kept[last], ties[last], items[last])
-        kept[last], ties[last], items[last] = root
-
-
-@helper
-def select_row(scores: np.ndarray, key: int, heap: _Heap) -> bool:
-    """Let the best scores into the heap, and sort it, best first. False on NaN or +inf."""
-    kept, size = heap[0], len(scores)
-    for start in range(0, size, _RUN):
-        first, end = np.uint64(start), np.uint64(min(start + _RUN, size))
-        worst = scores.dtype.type(kept[0])  # in the scores' own precision, to compare twice as many
-        # No branch, so this loop vectorises; it rules out nearly every run. NaN passes it.
-        any_candidate = False
-        for item in range(first, end):
-            any_candidate |= not scores[item] < worst
-        if not any_candidate:
-            continue
-        for item in range(first, end):
-            if not scores[item] < worst and not offer(heap, scores[item], key, item):
-                return False
-    sort_heap(heap)
-    return True
-
-
-def _select(scores: np.ndarray, keys: np.ndarray, items: np.ndarray, best: np.ndarray) -> bool:
+def _select(
+    scores: np.ndarray, starts: np.ndarray, keys: np.ndarray, items: np.ndarray, best: np.ndarray
+) -> bool:
     ties = np.zeros(items.shape[1], np.uint64)
-    for row in range(len(scores)):
-        if not select_row(scores[row], keys[row], (best[row], ties, items[row])):
+    for row in range(len(keys)):
+        heap = best[row], ties, items[row]
+        if not select_row(scores[starts[row] : starts[row + 1]], keys[row], heap):
             return False
     return True
 
 
-LISTS = reads("uint64"), writes("int32", 2), writes("float64", 2)
-_select_float32 = kernel(reads("float32", 2), *LISTS, exact=True)(_select)
-_select_float64 = kernel(reads("float64", 2), *LISTS, exact=True)(_select)
+_select_float32 = kernel(reads("float32"), reads("int64"), *LISTS, exact=True)(_select)
+_select_float64 = kernel(reads("float64"), reads("int64"), *LISTS, exact=True)(_select)
 
 
 @jitable
@@ -190,7 +127,7 @@ def add_row(left: tuple[Any, ...], right: tuple[Any, ...], row: int, scores: np.
 @helper
 def _take_positive(
     left: tuple[Any, ...], right: tuple[Any, ...], row: int,
-    scores: np.ndarray, masked: np.ndarray, key: int, heap: _Heap,
+    scores: np.ndarray, masked: np.ndarray, key: int, heap: Heap,
 ) -> bool:  # fmt: skip
     """Select among the positive scores that `add_row` gave, and set all back to 0.
 

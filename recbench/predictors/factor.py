@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from recbench.common.bands import slices
+from recbench.neighbors.dot_product import DotProduct
 from recbench.predictors.predictor import DataclassPredictor
 
 _PAIR_BATCH_CELLS = 1 << 15  # the gathered rows stay in the processor's cache
@@ -90,6 +91,13 @@ class FactorPredictor(DataclassPredictor):
         if self.known_items is not None:
             scores[:, ~self.known_items] = self.fallback
         return scores
+
+    def _as_product(self, users: np.ndarray) -> DotProduct | None:
+        return DotProduct(
+            self.user_factors[users], self.item_factors,
+            self.mean + self.user_offset[users], self.item_offset, self.fallback,
+            None if self.known_users is None else self.known_users[users], self.known_items,
+        )  # fmt: skip
 
     def embeddings(self) -> dict[str, np.ndarray]:
         """The factors, with zeros for those that are not known."""

@@ -1,7 +1,6 @@
 """Scores that are a user's history times a matrix of weights between items."""
 
 from dataclasses import dataclass, replace
-from operator import matmul
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +8,10 @@ from scipy import sparse
 
 from recbench.common.errors import InputError
 from recbench.neighbors.csr import as_csr
-from recbench.neighbors.top_k import dense_product, product_top_k
+from recbench.neighbors.sparse_product import SparseProduct
 from recbench.predictors.predictor import DataclassPredictor, Predictor
 
 _CELLS_AT_ONCE = 1 << 22
-_FUSED_USERS = 512  # in a call of `product_top_k`, whose memory does not grow with them
-
-SparseOperands = tuple[sparse.csr_array, sparse.csr_array]
 
 
 def predict_by_rows(predictor: Predictor, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -34,28 +30,9 @@ def predict_by_rows(predictor: Predictor, users: np.ndarray, items: np.ndarray) 
 class HistoryPredictor(DataclassPredictor):
     """Scores all items at once from a history.
 
-    A subclass gives `score_users` or `_sparse_operands`. Unless it keeps the users' rows in a
-    field called `history`, it also gives `fold_in`.
+    A subclass gives `score_users`. Unless it keeps the users' rows in a field called `history`,
+    it also gives `fold_in`.
     """
-
-    def _sparse_operands(self) -> SparseOperands | None:
-        """Two matrices whose product is the scores, which can then be ranked a row at a time."""
-        return None
-
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        operands = self._sparse_operands()
-        assert operands is not None
-        return dense_product(operands[0][users], operands[1])
-
-    def top_k(
-        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if operands := self._sparse_operands():
-            return product_top_k(operands[0][users], operands[1], masked, k, tie_keys)
-        return super().top_k(users, masked, k, tie_keys)
-
-    def users_at_once(self, memory_bytes: int) -> int:
-        return _FUSED_USERS if self._sparse_operands() else super().users_at_once(memory_bytes)
 
     def fold_in(self, histories: sparse.csr_array) -> Self:
         return replace(self, history=histories)  # type: ignore[type-var]
@@ -104,12 +81,13 @@ class ItemItemPredictor(HistoryPredictor):
         # Told by its method, since importing the class would load Dask with every saved model.
         return hasattr(self.weights, "to_dask")
 
-    def _sparse_operands(self) -> SparseOperands | None:
-        return (self.history, self.weights) if sparse.issparse(self.weights) else None
+    def _as_product(self, users: np.ndarray) -> SparseProduct | None:
+        is_sparse = sparse.issparse(self.weights)
+        return SparseProduct(self.history[users], self.weights) if is_sparse else None
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        multiply = dense_product if sparse.issparse(self.weights) else matmul
-        return multiply(self.history[users], self.weights)
+        product = self._as_product(users)
+        return product.dense() if product else self.history[users] @ self.weights
 
     def users_at_once(self, memory_bytes: int) -> int:
         if self._reads_blocks:  # each call reads nearly all its blocks

@@ -7,11 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from recbench.common.compiled import kernel, reads, writes
+from recbench.neighbors.offset_top_k import Offsets
 from recbench.neighbors.product import ranges_of
 from recbench.neighbors.rule import SimilarityRule
 from recbench.neighbors.search import Nearest
+from recbench.neighbors.sparse_product import SparseProduct
 from recbench.predictors.factor import FactorPredictor
-from recbench.predictors.item_item import ItemItemPredictor, SparseOperands
+from recbench.predictors.item_item import ItemItemPredictor
 from recbench.predictors.predictor import DataclassPredictor, Predictor
 
 _WEIGHTS_AT_ONCE = 1 << 20
@@ -24,12 +26,12 @@ class NeighborSumPredictor(ItemItemPredictor):
 
     offsets: np.ndarray | None = None
 
-    def score_users(self, users: np.ndarray) -> np.ndarray:
-        scores = super().score_users(users)
-        return scores if self.offsets is None else np.add(scores, self.offsets, out=scores)
+    @cached_property
+    def _offsets(self) -> Offsets | None:
+        return None if self.offsets is None else Offsets(self.offsets)
 
-    def _sparse_operands(self) -> SparseOperands | None:
-        return super()._sparse_operands() if self.offsets is None else None
+    def _as_product(self, users: np.ndarray) -> SparseProduct:
+        return SparseProduct(self.history[users], self.weights, self._offsets)
 
     def item_similarities(self, item: int) -> np.ndarray:
         return self.weights[:, [item]].toarray()[:, 0].astype(np.float64)
@@ -91,6 +93,11 @@ class KNNPredictor(DataclassPredictor):
     def score_users(self, users: np.ndarray) -> np.ndarray:
         items = np.tile(np.arange(self.n_items, dtype=np.int32), len(users))
         return self.predict(np.repeat(users, self.n_items), items).reshape(-1, self.n_items)
+
+    def score_candidates(
+        self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
+    ) -> np.ndarray:
+        return self.predict(np.repeat(users, np.diff(candidates.indptr)), candidates.indices)
 
     def users_at_once(self, memory_bytes: int) -> int:
         return max(1, memory_bytes // (_PAIR_BYTES * self.n_items))

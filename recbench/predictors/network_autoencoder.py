@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from recbench.neighbors.dot_product import DotProduct
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.predictor import DataclassPredictor
 
@@ -27,6 +28,9 @@ class AutoencoderPredictor(DataclassPredictor):
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
         return self._last_layer(users).score_users(np.arange(len(users)))
+
+    def _as_product(self, users: np.ndarray) -> DotProduct | None:
+        return self._last_layer(users)._as_product(np.arange(len(users)))
 
     def fold_in(self, histories: sparse.csr_array) -> Self:
         return replace(self, histories=histories)

@@ -3,12 +3,16 @@
 import dataclasses
 from collections.abc import Mapping
 from inspect import signature
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
 from recbench.neighbors.top_k import select_top_k
+
+if TYPE_CHECKING:
+    from recbench.neighbors.dot_product import DotProduct
+    from recbench.neighbors.sparse_product import SparseProduct
 
 _FOLD_IN = (
     "Write `def fold_in(self, histories)`: it gets a sparse matrix of new users × items, or "
@@ -75,18 +79,32 @@ class Predictor:
         self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `select_top_k` picks from the users' scores. Override it to fuse the two."""
+        if product := self._product_of(users):
+            return product.top_k(masked, k, tie_keys)
         return select_top_k(self._checked_scores(users, masked.shape), masked, k, tie_keys)
 
     def score_candidates(
         self, users: np.ndarray, candidates: sparse.csr_array, memory_bytes: int
     ) -> np.ndarray:
         """What `score_users` gives for each stored cell of `candidates`, which has a row a user."""
+        if product := self._product_of(users):
+            return product.cells(candidates)
         parts, size = [], max(1, memory_bytes // (16 * self.n_items))
         for start in range(0, len(users), size):
             some = candidates[start : start + size]
             scores = self._checked_scores(users[start : start + size], some.shape)
             parts.append(scores[some.tocoo().coords])
         return np.concatenate(parts)
+
+    def _as_product(self, users: np.ndarray) -> "DotProduct | SparseProduct | None":
+        """What `score_users` gives, as a product that can be ranked without computing it all."""
+        return None
+
+    def _product_of(self, users: np.ndarray) -> "DotProduct | SparseProduct | None":
+        """`_as_product`, unless a subclass has since changed the scores."""
+        classes = map(vars, type(self).__mro__)
+        last = next(names for names in classes if "_as_product" in names or "score_users" in names)
+        return self._as_product(users) if "_as_product" in last else None
 
     def _checked_scores(self, users: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # reported once, by the selection
@@ -97,6 +115,8 @@ class Predictor:
 
     def users_at_once(self, memory_bytes: int) -> int:
         """How many users one call of `top_k` should get, with this much memory to itself."""
+        if product := self._product_of(np.empty(0, np.int32)):
+            return product.users_at_once(memory_bytes)
         # A float64 score and as much again in temporaries. Past 128, scores only leave the cache.
         return int(np.clip(memory_bytes // (16 * self.n_items), 1, 128))
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from recbench.data.sequences import Sequences
 from recbench.neighbors.offset_top_k import Offsets
+from recbench.neighbors.sparse_product import SparseProduct
 from recbench.neighbors.top_k import dense_product
 from recbench.predictors.item_item import predict_by_rows
 from recbench.predictors.predictor import DataclassPredictor
@@ -61,13 +62,10 @@ class TransitionPredictor(DataclassPredictor):
         return predict_by_rows(self, users, items)
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        scores = dense_product(self._histories(users), self.weights)
-        return np.add(scores, self._offsets.values, out=scores)
+        return self._as_product(users).dense()
 
-    def top_k(
-        self, users: np.ndarray, masked: sparse.csr_array, k: int, tie_keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._offsets.top_k(self._histories(users), self.weights, masked, k, tie_keys)
+    def _as_product(self, users: np.ndarray) -> SparseProduct:
+        return SparseProduct(self._histories(users), self.weights, self._offsets)
 
     def users_at_once(self, memory_bytes: int) -> int:
         events = sum(len(recency.newest) + recency.older for recency in self.recencies)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 from scipy import sparse
 
 from recbench.neighbors.rule import SimilarityRule
 from recbench.neighbors.search import Nearest
-from recbench.predictors.item_item import HistoryPredictor, SparseOperands
+from recbench.neighbors.sparse_product import SparseProduct
+from recbench.predictors.item_item import HistoryPredictor
 
 
 @dataclass(eq=False)
@@ -23,8 +25,11 @@ class UserKNNPredictor(HistoryPredictor):
     def __post_init__(self) -> None:
         self.n_items = self.interactions.shape[1]
 
-    def _sparse_operands(self) -> SparseOperands:
-        return self.weights, self.interactions
+    def _as_product(self, users: np.ndarray) -> SparseProduct:
+        return SparseProduct(self.weights[users], self.interactions)
+
+    def score_users(self, users: np.ndarray) -> np.ndarray:
+        return self._as_product(users).dense()
 
     def fold_in(self, histories: sparse.csr_array) -> Self:
         rule = SimilarityRule(self.interactions.shape[0], "interactions", None, self.interactions)

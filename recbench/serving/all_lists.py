@@ -8,7 +8,8 @@ from scipy import sparse
 from recbench.blocks.cgroups import usable_cores
 from recbench.blocks.engine import Engine
 from recbench.blocks.memory import MemoryPlan, default_budget
-from recbench.evaluation.ranking import Among, top_k
+from recbench.evaluation.ranking import top_k
+from recbench.evaluation.wrappers import among
 from recbench.predictors.predictor import Predictor
 
 _ROWS_PER_BLOCK = 200_000
@@ -25,7 +26,7 @@ def all_lists(
     """For each block, the user, rank, item and score of every entry."""
     plan, k = plan or MemoryPlan(default_budget(), usable_cores()), min(k, seen.shape[1])
     if is_candidate is not None:
-        predictor = Among(predictor, is_candidate)
+        predictor = among(predictor, is_candidate)
     size = max(1, _ROWS_PER_BLOCK // k)
     for start in range(0, seen.shape[0], size):
         users = np.arange(start, min(start + size, seen.shape[0]), dtype=np.int32)

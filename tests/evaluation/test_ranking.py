@@ -8,7 +8,10 @@ from scipy import sparse
 
 from recbench.blocks.engine import Engine
 from recbench.common.errors import NonFinitePredictions
+from recbench.evaluation.cold_users import ColdStart
 from recbench.evaluation.ranking import top_k
+from recbench.evaluation.wrappers import among
+from recbench.neighbors.top_k import select_top_k, tie_keys, tie_ranks
 from recbench.predictors.factor import FactorPredictor
 
 
@@ -55,6 +58,36 @@ def test_ties_fall_evenly_and_by_the_seed(predictor_of):
         assert np.abs(np.bincount(position, minlength=20) - 200).max() < 55  # four deviations
     assert len({tuple(pair) for pair in items}) == 20 * 19
     assert (items != rank(constant, 2, seed=1)[0]).mean() > 0.9
+
+
+def test_a_long_run_of_ties_falls_by_the_tie_ranks(predictor_of):
+    items, _ = rank(predictor_of(np.ones((6, 3000))), 7)
+    ranks = tie_ranks(tie_keys(0, np.arange(6)), np.arange(3000))
+    assert np.array_equal(items, np.argsort(ranks)[:, :-8:-1])
+
+
+def test_a_subclass_that_changes_the_scores_is_ranked_by_them():
+    class Reversed(FactorPredictor):
+        def score_users(self, users):
+            return -super().score_users(users)
+
+    predictor = Reversed.of_factors(np.ones((1, 1)), np.arange(4.0)[:, None])
+    assert rank(predictor, 2, np.zeros((1, 4)))[0].tolist() == [[0, 1]]
+    cells = sparse.csr_array([[0, 1, 0, 1]])
+    assert predictor.score_candidates(np.arange(1), cells, 2**20).tolist() == [-1, -3]
+
+
+def test_wrappers_keep_to_the_product_and_list_what_their_scores_say(monkeypatch):
+    rng, users = np.random.default_rng(0), np.arange(30)
+    source = FactorPredictor.of_factors(*(rng.integers(-3, 4, (n, 3)) * 1.0 for n in (30, 90)))
+    cold_start = ColdStart(users % 3 == 0, rng.integers(5, size=90), is_known=False)
+    wrapped, allowed = cold_start.applied_to(source), rng.random(90) < 0.5
+    seen, scores = sparse.csr_array(rng.random((30, 90)) < 0.2), source.score_users(users)
+    scores[cold_start.is_cold] = cold_start.popularity
+    monkeypatch.setattr(FactorPredictor, "score_users", None)
+    assert np.array_equal(wrapped.score_candidates(users, seen, 2**20), scores[seen.nonzero()])
+    expected = select_top_k(np.where(allowed, scores, -np.inf), seen, 8, tie_keys(0, users))
+    assert np.array_equal(rank(among(wrapped, allowed), 8, seen), expected)
 
 
 def test_scores_that_differ_only_in_float64_are_no_tie(predictor_of):

@@ -7,6 +7,7 @@ from scipy import sparse
 from recbench.common.errors import NonFinitePredictions
 from recbench.neighbors.csr import as_csr
 from recbench.neighbors.offset_top_k import Offsets
+from recbench.neighbors.sparse_product import SparseProduct
 from recbench.neighbors.top_k import select_top_k, tie_keys
 from tests.support import generators
 
@@ -18,13 +19,19 @@ def few_values(generator, shape, density):
 
 @settings(max_examples=100)
 @given(generators, st.integers(1, 200), st.sampled_from([0, 0.02, 0.5]), st.integers(0, 30))
-def test_the_lists_are_those_of_the_dense_scores(generator, items, density, k):
+def test_lists_and_cells_are_those_of_the_dense_scores(generator, items, density, k):
     left, right = few_values(generator, (8, 6), 0.4), few_values(generator, (6, items), density)
     offsets = few_values(generator, items, generator.choice([0, 1]))
     masked = sparse.csr_array(generator.random((8, items)) < generator.choice([0.1, 0.9]))
     asked = masked, k, tie_keys(1, np.arange(8))
-    found = Offsets(offsets).top_k(as_csr(left), as_csr(right), *asked)
-    np.testing.assert_array_equal(found, select_top_k(left @ right + offsets, *asked))
+    product = SparseProduct(
+        as_csr(left), as_csr(right), Offsets(offsets) if offsets.any() else None
+    )
+    scores, allowed = left @ right + offsets, generator.random(items) < 0.5
+    np.testing.assert_array_equal(product.dense(), scores)
+    np.testing.assert_array_equal(product.cells(masked), scores[masked.nonzero()])
+    for among, wanted in ((None, scores), (allowed, np.where(allowed, scores, -np.inf))):
+        np.testing.assert_array_equal(product.top_k(*asked, among), select_top_k(wanted, *asked))
 
 
 @pytest.mark.parametrize("items", [2, 100])
