@@ -41,7 +41,7 @@ class BPR(FactorModel):
     no user and no item. One seed gives one answer at any number of workers.
 
     A new user's factors minimise the same objective, by L-BFGS. That takes a time proportional to
-    the history's length times the number of items.
+    the rank times the number of items.
     """
 
     rank: int = Field(64, ge=1, le=MAX_RANK)

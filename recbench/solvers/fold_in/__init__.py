@@ -1,0 +1,1 @@
+"""Finds the factors of many new users at once, with those of the items held fixed."""
