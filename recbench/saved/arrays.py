@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO, Literal
@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from scipy import sparse
 
+from recbench.common.bands import bands
 from recbench.common.credentials import without_secrets
 from recbench.common.hashing import digest
 from recbench.common.parameters import Parameters
@@ -25,6 +26,7 @@ from recbench.predictors.predictor import Predictor, is_built_in, saved_class
 FindClass = Callable[[str, str | None], Any]
 
 _DATA_TYPES = (Training, Rows, Sequences, Side, Tags)  # which a predictor may hold
+_SAMPLE_LENGTH = 1 << 14
 
 # What reading an archive raises, by the place in it that is damaged.
 DAMAGE = (
@@ -52,7 +54,7 @@ def packed_bytes(value: Any) -> int:
     sizes: dict[int, int] = {}
     parts = []  # kept alive, so that no id is used twice
 
-    def count(array: Any) -> str:
+    def count(array: Any, columns: int | None = None) -> str:
         parts.append(array)
         sizes[id(array)] = array.dtype.itemsize * int(np.prod(array.shape, dtype=np.int64))
         return ""
@@ -64,24 +66,26 @@ def packed_bytes(value: Any) -> int:
 def pack(value: Any, file: BinaryIO, *, compact: bool = True, mode: Literal["w", "a"] = "w") -> Any:
     """Write the arrays of `value` to `file`, and return a JSON-ready description of the rest.
 
-    If `compact`, arrays are compressed, and equal ones are stored once and come back as one.
+    If `compact`, arrays are made smaller where that pays, and equal ones are stored once.
     """
     # np.savez_compressed cannot set the level, and its default is slow on millions of ratings.
     with zipfile.ZipFile(file, mode, zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         # It keeps each array alive, so that no id is used twice.
         stored = dict.fromkeys(name.removesuffix(".npy") for name in archive.namelist())
 
-        def store(array: np.ndarray | _InPieces) -> str:
+        def store(array: np.ndarray | _InPieces, columns: int | None = None) -> str:
             if isinstance(array, _InPieces):
                 name = array.name
             else:
                 name = digest(array) if compact else str(id(array))
+            if compact and columns is not None and columns <= 1 << 16:
+                # That saves as much as compressing would, and SciPy widens the indices again.
+                name = f"{name}-16"
+                array = _InPieces(name, np.dtype(np.uint16), array.shape, partial(_pieces, array))
             if name not in stored:
                 stored[name] = array
-                # Learnt weights do not compress, and trying would take longer than many fits.
-                is_weights = array.dtype.kind == "f" and len(array.shape) == 2
                 entry = f"{name}.npy"
-                how = entry if compact and not is_weights else zipfile.ZipInfo(entry)
+                how = entry if compact and _compresses_well(array) else zipfile.ZipInfo(entry)
                 with archive.open(how, "w", force_zip64=True) as member:
                     _write_array(array, member)
             return name
@@ -123,22 +127,27 @@ def unpack(
         return build(description)
 
 
-def _describe(value: Any, store: Callable[[Any], str]) -> Any:
+def _describe(value: Any, store: Callable[..., str]) -> Any:
+    """`store` names an array. With a sparse matrix's indices it is given the number of columns."""
     from recbench.blocks.matrix import BlockMatrix  # opening a model does without zarr
 
     def fields(parts: Mapping[str, Any]) -> dict[str, Any]:
         return {str(name): _describe(part, store) for name, part in parts.items()}
 
+    def csr(data: Any, indices: Any, indptr: Any) -> dict[str, Any]:
+        names = [store(data), store(indices, value.shape[-1]), store(indptr)]
+        return {"csr": names, "shape": [*value.shape]}
+
     if isinstance(value, BlockMatrix):
-        names = [*map(store, _in_pieces(value))]
-        return {"csr": names, "shape": [*value.shape]} if value.is_sparse else {"array": names[0]}
+        pieces = _in_pieces(value)
+        return csr(*pieces) if value.is_sparse else {"array": store(*pieces)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
         return {"texts": store(np.frombuffer(json.dumps(value.tolist()).encode(), np.uint8))}
     if isinstance(value, np.ndarray):
         return {"array": store(value)}
     if sparse.issparse(value):
-        csr = value.tocsr()
-        return {"csr": [*map(store, (csr.data, csr.indices, csr.indptr))], "shape": [*csr.shape]}
+        matrix = value.tocsr()
+        return csr(matrix.data, matrix.indices, matrix.indptr)
     if isinstance(value, Predictor):
         kind = saved_class(value)
         if kind is None or (arrays := value.to_arrays()) is None:
@@ -184,11 +193,24 @@ def _in_pieces(matrix: Any) -> list[_InPieces]:
     ]
 
 
+def _pieces(array: np.ndarray | _InPieces) -> Iterable[np.ndarray]:
+    return array.pieces() if isinstance(array, _InPieces) else bands(np.atleast_1d(array))
+
+
+def _compresses_well(array: np.ndarray | _InPieces) -> bool:
+    """Judged by a sample. Weights shrink little, and trying would take longer than many fits."""
+    first = next((piece for piece in _pieces(array) if piece.size), np.empty(0))
+    start = max(0, first.size - _SAMPLE_LENGTH) // 2
+    sample = first.flat[start : start + _SAMPLE_LENGTH].astype(array.dtype).tobytes()
+    return len(zlib.compress(sample, 1)) < 0.6 * len(sample)
+
+
 def _write_array(array: np.ndarray | _InPieces, member: Any) -> None:
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) and array.ndim != 1:
         np.lib.format.write_array(member, array, allow_pickle=False)
         return
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    kind = np.lib.format.dtype_to_descr(array.dtype)
+    header = {"descr": kind, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(member, header)
-    for piece in array.pieces():
+    for piece in _pieces(array):
         member.write(np.ascontiguousarray(piece, array.dtype).ravel().view(np.uint8))
