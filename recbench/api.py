@@ -88,6 +88,7 @@ def run(
         A row for each fit, as in `runs.csv`. With `[[datasets]]`, the first column is `dataset`.
     """
     from recbench.blocks.memory import format_bytes
+    from recbench.report.figures.painter import wait_until_idle
     from recbench.report.paths import report_paths
     from recbench.saved.joint import set_aside_joint
     from recbench.saved.output import Output
@@ -116,14 +117,16 @@ def run(
             fits = joint_fits_to_come(asked, resources, labels, folder, fresh, told)
             if dry_run:
                 return fits
+            wait_until_idle()
             output = stack.enter_context(Output(folder))
             runs = run_joint(
-                found, asked.parts, resources, labels, output, fresh, listener, report_paths
+                found, asked.parts, resources, labels, output, fresh, meter, listener, report_paths
             )
         else:
             planned = plan_study(found, resources, labels, listener)
             if dry_run:
                 return fits_to_come(planned, folder, fresh, listener)
+            wait_until_idle()
             output = stack.enter_context(Output(folder))
             output.check_free(report_paths(folder, "report" in found.spec.model_fields_set))
             runs = runs_frame(run_study(planned, output, fresh, meter, listener))

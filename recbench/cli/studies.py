@@ -77,14 +77,17 @@ def run(
 
     from recbench import api
     from recbench.cli.progress import progress_display
+    from recbench.report.figures.painter import drawing_process
 
-    _import_without_gc("recbench.study.running.joint")
-    with progress_display() as listener:
-        runs = api.run(
-            study, out=out, data=data, cache=cache, memory=memory, workers=workers,
-            scheduler=scheduler, only=only or (), fresh=fresh, dry_run=dry_run, listener=listener,
-            cache_limit=cache_limit, jobs=jobs, device=device, dataset=dataset or (),
-        )  # fmt: skip
+    # The process would not keep to a limit on memory or threads.
+    with drawing_process(not dry_run and memory is None and workers != 1):
+        _import_without_gc("recbench.study.running.joint")
+        with progress_display() as listener:
+            runs = api.run(
+                study, out=out, data=data, cache=cache, memory=memory, workers=workers, jobs=jobs,
+                scheduler=scheduler, only=only or (), fresh=fresh, dry_run=dry_run, device=device,
+                listener=listener, cache_limit=cache_limit, dataset=dataset or (),
+            )  # fmt: skip
     if dry_run:
         for fit in runs.to_dict("records"):
             name, trials = "/".join(filter(None, [fit.get("dataset"), fit["run"]])), fit["trials"]
@@ -100,9 +103,11 @@ def run(
 def report(out: Annotated[Path, typer.Argument(help="The output folder of a run.")]) -> None:
     """Write the tables, figures and report.html again, with no refit."""
     from recbench import api
+    from recbench.report.figures.painter import drawing_process
 
     gc.set_threshold(100_000)  # most of a report is imports, which leave no garbage to look for
-    api.write_report(out)
+    with drawing_process():
+        api.write_report(out)
     _print_results(out)
 
 

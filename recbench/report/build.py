@@ -5,7 +5,7 @@ from pathlib import Path
 
 from recbench.report.datasets import DatasetResults, datasets_of
 from recbench.report.figures.block_map import block_map_pictures
-from recbench.report.figures.files import picture_files
+from recbench.report.figures.files import begin_drawing, picture_files
 from recbench.report.figures.groups import group_pictures
 from recbench.report.figures.heat_maps import heat_map_pictures
 from recbench.report.figures.item_errors import item_error_pictures
@@ -58,11 +58,10 @@ def tables_as_built(path: Path) -> dict[str, bytes]:
 
 def _write(output: Output, results: Results | JointResults, looks: Mapping[str, Look]) -> None:
     datasets = datasets_of(results)
+    is_joint = isinstance(results, JointResults)
+    to_come = cost_pictures(datasets, looks) if is_joint else study_pictures(datasets[0], looks)
+    pictures = begin_drawing(to_come, FIGURES_FOLDER, output.read)
     tables, files = _tables(results, datasets)
-    if isinstance(results, JointResults):
-        pictures = list(cost_pictures(datasets, looks))
-    else:
-        pictures = list(study_pictures(datasets[0], looks))
     files |= picture_files(pictures, FIGURES_FOLDER, output.read)
     files[PAGE] = render_page(results.manifest, datasets, tables, pictures, files).encode()
     earlier = [*output.written(f"{TABLES_FOLDER}/"), *output.written(f"{FIGURES_FOLDER}/")]

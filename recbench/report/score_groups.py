@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -28,6 +29,7 @@ class Group:
         return f"Q{self.number}" if self.number else "Cold"
 
 
+@lru_cache(1)  # tables and figures both show them
 def score_groups(data: DatasetResults) -> dict[str, dict[str, list[Group]]]:
     """The groups by "user" or "item", and by score column. A score with one group is left out."""
     found: dict[tuple[str, str], dict[int, _Found]] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations, product
 from math import isnan
 from typing import Any
@@ -14,7 +15,7 @@ from recbench.report.datasets import DatasetResults
 from recbench.saved.records import FitRecord
 from recbench.saved.results import Results
 
-NOT_PARAMETERS = ("trial", "score", "seconds", "best_step", "error")  # among the trials' columns
+NOT_PARAMETERS = ("trial", "score", "seconds", "best_step", "error", "pruned")  # trials' columns
 
 Level = float | str  # a parameter's value, alike whether it was read from CSV or from JSON
 
@@ -73,6 +74,7 @@ class _Trials:
         )
 
 
+@lru_cache(1)  # tables and figures both show them
 def sweeps(data: DatasetResults) -> tuple[list[Sweep], list[Sweep]]:
     """A line for each run and parameter, and for each run the pair that moves its score most.
 

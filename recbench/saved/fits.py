@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from recbench.common.credentials import without_secrets
 from recbench.common.errors import InputError
 from recbench.common.text import csv_bytes
 from recbench.saved.arrays import pack
@@ -73,7 +74,13 @@ def fit_files(run: str) -> list[str]:
 def save_fit(
     output: Output, record: FitRecord, tables: FitTables, model: Any, folder: str | None = None
 ) -> None:
-    """Save a fit whole or not at all, in place of any earlier one. `model` may be None."""
+    """Save a fit whole or not at all, in place of any earlier one. `model` may be None.
+
+    The record itself loses its secrets, since the index is written from it too.
+    """
+    record.params, record.solver_params, record.notes = without_secrets(
+        [record.params, record.solver_params, record.notes]
+    )
     _save(output, record, tables, model, FIT_FILES, {}, {}, folder)
 
 

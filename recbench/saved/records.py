@@ -46,6 +46,7 @@ class TuningRecord(_Record):
     method: str  # such as "20% hold-out of the training rows"
     trials: int
     seconds: float  # of all its trials, the reused ones too
+    pruned: int = 0  # trials that were dropped early, and have no score
     best: dict[str, Any]
     steps: int | None = None  # of the best trial, where trials stop early
     on_edge: list[str] = []  # parameters whose best value is at an end of its range
@@ -133,7 +134,7 @@ class FitTables:
     # and test_rmse. Scores are NaN at steps that were not scored.
     trace: "pd.DataFrame | None" = None
     # trial, a column per tuned parameter, score (NaN where the fit failed), seconds, and where
-    # they apply, steps and error
+    # they apply, steps, error and pruned
     trials: "pd.DataFrame | None" = None
     # Scores by user activity and by item popularity.
     groups: "pd.DataFrame | None" = None

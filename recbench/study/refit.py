@@ -31,7 +31,6 @@ from recbench.study.planning.study_plan import StudyPlan, check_pending
 from recbench.study.reopen import load_plugins
 from recbench.study.running.fit import run_fit
 from recbench.study.running.saved_work import CHECKPOINTS
-from recbench.study.running.study_copy import hide_secrets
 from recbench.study.running.worker import Worker
 from recbench.study.saved_study import SavedStudy
 from recbench.study.tuning.choice import Choice
@@ -105,7 +104,6 @@ def refit(
                 raise RunError(f"{record.label} diverged when it was fitted on all rows")
             _add_dropped_rows(model, planned)
             result.record.notes = [f"{record.run}, fitted again on all rows", *result.record.notes]
-            hide_secrets(result.record)
             model.params, model.notes = result.record.params, result.record.notes
             model.plan = planned.memory_plan
             if output and checkpoints:

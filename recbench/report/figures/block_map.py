@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recbench.report.datasets import DatasetResults
 from recbench.report.figures.looks import COLOURS
 from recbench.report.figures.style import Picture, picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from recbench.report.datasets import DatasetResults
 
-def block_map_pictures(data: DatasetResults) -> Iterator[Picture]:
+
+def block_map_pictures(data: "DatasetResults") -> Iterator[Picture]:
     """The first store of several blocks that has both maps."""
     for fit in data.results.fits:
         for store in fit.stores:

@@ -1,9 +1,10 @@
 """Each model's colour and marker, which are the same in every figure of a study."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from recbench.report.datasets import DatasetResults, in_study_order
+if TYPE_CHECKING:
+    from recbench.report.datasets import DatasetResults
 
 Look = dict[str, Any]  # keywords of matplotlib's `plot`
 
@@ -17,8 +18,10 @@ ACCENT = "#D55E00"
 _MARKERS = "os^Dv<P>X"
 
 
-def looks_of(datasets: Sequence[DatasetResults]) -> dict[str, Look]:
+def looks_of(datasets: Sequence["DatasetResults"]) -> dict[str, Look]:
     """By label. Ablations come last, so that adding one changes no other model's look."""
+    from recbench.report.datasets import in_study_order  # the drawing process needs no pandas
+
     highlight = datasets[0].options.highlight
     rows = in_study_order(datasets, (row for data in datasets for row in data.rows))
     rows.sort(key=lambda row: bool(row.fits[0].ablation_of))

@@ -67,7 +67,9 @@ def tuning_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator
         " the chosen one."
     )
     which = f"the first {_MOST_SPLITS} splits are shown" * (len(data.manifest.splits) > len(splits))
-    caution = sentence("any other tuned parameter changes from point to point", which)
+    is_pruned = any(fit.tuning and fit.tuning.pruned for fit in data.complete_fits)
+    dropped = "trials that were dropped early are not shown" * is_pruned
+    caution = sentence("any other tuned parameter changes from point to point", which, dropped)
     yield from _pictures("tuning", join(subject, caution), panels)
 
 

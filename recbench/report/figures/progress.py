@@ -1,6 +1,6 @@
 """How fits advanced on the first split: convergence, test error and learning curves."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recbench.report.datasets import DatasetResults
+from recbench.report.figures.frames import LEAST_GAP, frame_errors, frame_gaps, whole_steps
 from recbench.report.figures.looks import Look
 from recbench.report.figures.panels import Panel, Series, panel_pictures
 from recbench.report.figures.style import Picture
@@ -21,7 +22,6 @@ from recbench.saved.records import FitRecord
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FLOOR = 1e-6  # smaller gaps are float32 rounding
 _MOST_POINTS = 200
 # In a race the lines are solvers, so their colours are no model's.
 _SOLVER_LOOKS = [
@@ -42,19 +42,20 @@ def solver_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterator
         lowest = best.get((fit.label, fit.split), np.nan)
         # An exact fit has no relative gap, so the starting objective gives the scale.
         scale = abs(lowest) or abs(objective[0]) or 1.0
-        return np.maximum((objective - lowest) / scale, _FLOOR)
+        return np.maximum((objective - lowest) / scale, LEAST_GAP)
 
     def errors(fit: FitRecord, trace: pd.DataFrame) -> np.ndarray:
         return trace["test_rmse"].to_numpy(float)
 
-    panels, machines = _timed_panels(data, looks, gaps, "Relative gap to best", "xy", _frame_gaps)
+    frame = partial(frame_gaps, CLOSE)
+    panels, machines = _timed_panels(data, looks, gaps, "Relative gap to best", "xy", frame)
     subject = (
         f"The objective's excess on {data.title} over the lowest that any of the model's solvers"
         " reached, with a grey line at 1% and a marker where a fit ended."
     )
     caution = sentence(timed_on(machines), _which(data), "smaller gaps are drawn at a millionth")
     yield from panel_pictures("convergence", join(subject, caution), panels)
-    panels, machines = _timed_panels(data, looks, errors, "Test RMSE", "x", _frame_errors)
+    panels, machines = _timed_panels(data, looks, errors, "Test RMSE", "x", frame_errors)
     subject = f"Test error on {data.title} while solving, which plays no part in stopping."
     caution = sentence(timed_on(machines), _which(data), "early steps may lie above the frame")
     yield from panel_pictures("test-error", join(subject, caution), panels)
@@ -84,11 +85,7 @@ def learning_pictures(data: DatasetResults, looks: Mapping[str, Look]) -> Iterat
 
 
 def _by_step(title: str, y_label: str, series: list[Series]) -> Panel:
-    return Panel(title, "Training step", y_label, series, finish=_whole_steps)
-
-
-def _whole_steps(axes: "Axes") -> None:
-    axes.locator_params("x", integer=True, nbins=6)
+    return Panel(title, "Training step", y_label, series, finish=whole_steps)
 
 
 def _traces(data: DatasetResults) -> Iterator[tuple[FitRecord, pd.DataFrame]]:
@@ -141,19 +138,3 @@ def _thinned(seconds: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nd
     if len(shown) > _MOST_POINTS:
         shown = shown[np.unique(np.geomspace(1, len(shown), _MOST_POINTS).round().astype(int)) - 1]
     return seconds[shown], values[shown]
-
-
-def _frame_gaps(sound: Sequence[np.ndarray], axes: "Axes") -> None:
-    highest = max((gaps.max() for gaps in sound), default=1.0)
-    axes.set_ylim(_FLOOR / 2, 3 * max(highest, 0.1))
-    axes.axhline(CLOSE, color="0.6", linewidth=0.7, zorder=1.8)
-
-
-def _frame_errors(sound: Sequence[np.ndarray], axes: "Axes") -> None:
-    """The first steps are far off, and would squash the part that matters."""
-    if sound:
-        values = np.concatenate(sound)
-        low = values.min()
-        high = min(values.max(), max(1.5 * low, *(errors[-1] for errors in sound)))
-        margin = 0.08 * max(high - low, 0.002 * high) or 1
-        axes.set_ylim(low - margin, high + margin)

@@ -32,7 +32,7 @@ class Picture:
     name: str
     caption: str
     height: float  # in inches
-    draw: Callable[["Figure"], None]
+    draw: Callable[["Figure"], object]
     checksum: str  # of all that decides how it looks
 
 

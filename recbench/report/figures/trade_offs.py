@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from recbench.report.datasets import DatasetResults
+from recbench.report.figures.frames import leave_margins
 from recbench.report.figures.looks import Look
 from recbench.report.figures.panels import Panel, Series, panel_pictures
 from recbench.report.figures.style import Picture
@@ -14,9 +14,6 @@ from recbench.report.model_rows import ModelRow, one_for_each_label
 from recbench.report.prose import captions
 from recbench.report.prose.words import join, sentence
 from recbench.report.tables.cost import Cost, costs
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BEYOND_ACCURACY = ("novelty", "tail_share", "gini", "diversity", "coverage", "popularity")
 _LEAST = 0.01  # seconds or MiB
@@ -78,8 +75,4 @@ def _points(
         look = looks[row.label]
         larger = {"linestyle": "none", "markersize": 1.3 * look["markersize"]}
         series.append(Series(row.name, look | larger, [x], [y]))
-    return Panel(title, x_label, y_label, series, log * bool(series), finish=_leave_margins)
-
-
-def _leave_margins(axes: "Axes") -> None:
-    axes.margins(0.1)
+    return Panel(title, x_label, y_label, series, log * bool(series), finish=leave_margins)

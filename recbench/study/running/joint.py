@@ -24,7 +24,7 @@ from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
 from recbench.study.planning.runs import plan_runs
 from recbench.study.planning.study_plan import check_fit_count, check_labels, count_fits, plan_study
-from recbench.study.running.meter import MemoryMeter, release_memory
+from recbench.study.running.meter import MemoryMeter
 from recbench.study.running.runner import fits_to_come, run_study
 from recbench.study.running.study_copy import StudyCopy
 from recbench.study.running.versions import merged_versions
@@ -69,6 +69,7 @@ def run_joint(
     only: Sequence[str],
     output: Output,
     fresh: bool,
+    meter: MemoryMeter,
     listener: Listener,
     report_paths: Callable[[Path], list[str]],
 ) -> pd.DataFrame:
@@ -92,9 +93,9 @@ def run_joint(
         output.change({INDEX_FILE: None, RUNS_FILE: None})
         for number, name in enumerate(names, 1):
             listener.say(f"Data set {number} of {len(parts)}: {name}")
-            release_memory()
+            meter.next_study()
             labels = only if name in chosen else _NO_LABEL
-            with about(name), MemoryMeter() as meter:  # its own, since each has other data loaded
+            with about(name):
                 try:
                     planned = plan_study(joint.parts[name], resources, labels, listener, True)
                 except InputError as error:

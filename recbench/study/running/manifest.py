@@ -10,7 +10,6 @@ from recbench.data.dataset import Dataset, Split
 from recbench.evaluation.columns import describe_metrics
 from recbench.saved.records import (
     DataRecord,
-    FitRecord,
     Manifest,
     MetricRecord,
     PublishedRecord,
@@ -21,10 +20,10 @@ from recbench.study.planning.protocol_text import describe_protocol
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.study_plan import StudyPlan
 from recbench.study.running.meter import cpu_name
-from recbench.study.running.versions import merged_versions
 
 
-def build_manifest(planned: StudyPlan, engine: Engine, fits: Sequence[FitRecord]) -> Manifest:
+def build_manifest(planned: StudyPlan, engine: Engine) -> Manifest:
+    """All but the libraries' versions, which come from the fits."""
     study, runs, resources = planned.study, planned.runs, planned.resources
     evaluate = study.spec.evaluate
     metrics = describe_metrics(evaluate)
@@ -50,7 +49,7 @@ def build_manifest(planned: StudyPlan, engine: Engine, fits: Sequence[FitRecord]
             if run.published
             and (figures := comparable_figures(run.published, evaluate, planned.splits))
         ],
-        versions=merged_versions(fit.versions for fit in fits),
+        versions={},
         cpu=cpu_name(engine),
         threads=engine.slots,
         memory_bytes=resources.memory,

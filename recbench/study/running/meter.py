@@ -34,7 +34,7 @@ class MemoryMeter:
     def __init__(self) -> None:
         self._sampler: subprocess.Popen[bytes] | None = None
         self._high_water = _high_water_mark()
-        self._peak = self._recent_peak = 0
+        self._peak = self._earlier_peak = self._recent_peak = 0
         self._base = 0  # in use before the first fit: Python, the data, libraries but PyTorch
         self._left_over = 0  # in use at the last restart besides that, and not the fit's own
         self._after_collection = 0
@@ -62,8 +62,19 @@ class MemoryMeter:
     @property
     def peak(self) -> int:
         """The most that was in use at any moment of the run."""
+        return max(self.study_peak, self._earlier_peak)
+
+    @property
+    def study_peak(self) -> int:
+        """The same since `next_study`."""
         self._read()
         return self._peak
+
+    def next_study(self) -> None:
+        """Begin the part of a joint study that has other data loaded."""
+        release_memory()
+        self._earlier_peak = self.peak
+        self._peak = self._base = self._after_collection = 0
 
     def restart(self, held: int = 0) -> None:
         """Begin a fit. Of what is in use now, only the base and `held` bytes count towards it."""

@@ -1,7 +1,7 @@
 """Runs a study: makes the fits that its output folder lacks, and writes the index."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
@@ -54,8 +54,8 @@ def run_study(
     listener.planned(len(work.to_fit))
 
     with planned.resources.workspace(planned.memory_plan) as workspace:
-        manifest_of = partial(build_manifest, planned, workspace.engine)
-        saved = SavedWork(planned, output, work.records, manifest_of, copy, fresh)
+        manifest = cache(partial(build_manifest, planned, workspace.engine))
+        saved = SavedWork(planned, output, work.records, manifest, copy, fresh)
         if work.to_rescore:
             listener.say(f"Scoring {len(work.to_rescore)} of them again, with no refit")
         for task, fits in planned.tasks(work.to_rescore):
@@ -77,7 +77,7 @@ def run_study(
         if found or tuner.reused or planned.only:  # its cost would cover only a part of the work
             saved.write_index()
         else:
-            saved.write_index(peak_mib=meter.peak / MIB, seconds=perf_counter() - started)
+            saved.write_index(peak_mib=meter.study_peak / MIB, seconds=perf_counter() - started)
     if not planned.only:
         saved.drop_checkpoints()
     if planned.study.is_bare_data and copy.file:

@@ -22,7 +22,8 @@ from recbench.study.planning.keys import Fit
 from recbench.study.planning.study_plan import StudyPlan
 from recbench.study.running.assessment import can_reassess
 from recbench.study.running.fit import FitResult
-from recbench.study.running.study_copy import StudyCopy, hide_secrets
+from recbench.study.running.study_copy import StudyCopy
+from recbench.study.running.versions import merged_versions
 
 CHECKPOINTS = ".recbench/checkpoints"
 _PARTS_OF_A_STUDY = (MANIFEST_FILE, RUNS_FILE, "report.html", "runs/", "tables/", "figures/")
@@ -67,13 +68,13 @@ class SavedWork:
         planned: StudyPlan,
         output: Output,
         records: dict[str, FitRecord],
-        manifest_of: Callable[[Sequence[FitRecord]], Manifest],
+        manifest: Callable[[], Manifest],
         copy: StudyCopy,
         fresh: bool,
     ) -> None:
         self.records, self._copy = records, copy
         self.checkpoints = output.path.absolute() / CHECKPOINTS
-        self._planned, self._output, self._manifest_of = planned, output, manifest_of
+        self._planned, self._output, self._manifest = planned, output, manifest
         self._trials, self._fresh = TrialLog(output), fresh
         self._lock, self._has_index = Lock(), False
         if fresh:
@@ -87,12 +88,12 @@ class SavedWork:
     def write_index(self, **facts: Any) -> None:
         fits = self.current()
         entries = [fit.entry(self._planned.scoring_key) for fit in self._needed()]
-        manifest = self._manifest_of(fits).model_copy(update=facts)
-        write_index(self._output, manifest, fits, entries, **self._copy.write(manifest.versions))
+        versions = merged_versions(fit.versions for fit in fits)
+        manifest = self._manifest().model_copy(update={"versions": versions, **facts})
+        write_index(self._output, manifest, fits, entries, **self._copy.write(versions))
         self._has_index = True
 
     def add(self, result: FitResult) -> None:
-        hide_secrets(result.record)
         with self._lock:
             self._index_first()
             save_fit(self._output, result.record, result.tables, result.model)

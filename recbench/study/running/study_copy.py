@@ -14,7 +14,6 @@ from recbench.common.source_code import code_of
 from recbench.saved.json_files import checksum, file_checksum
 from recbench.saved.output import Output
 from recbench.saved.predictor_classes import PLUGIN_PREFIX
-from recbench.saved.records import FitRecord
 from recbench.saved.results import PLUGINS_FOLDER, REQUIREMENTS_FILE, STUDY_FILE
 from recbench.study.file.plugins import Plugin, distribution_of, library_version
 from recbench.study.file.portable import (
@@ -109,12 +108,6 @@ class StudyCopy:
             self._imported |= imported
             placed.append(str(home / file.name))
         return placed
-
-
-def hide_secrets(record: FitRecord) -> None:
-    record.params, record.solver_params, record.notes = without_secrets(
-        [record.params, record.solver_params, record.notes]
-    )
 
 
 def _files_in_use(plugin: Plugin, words: set[str]) -> tuple[dict[str, bytes], set[str]]:
