@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from recbench.common.text import csv_bytes, plain
+from recbench.common.text import long_csv_bytes, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,7 +25,7 @@ def emit(blocks: "Iterable[DataFrame]", out: Path | None, as_json: bool) -> None
         print_json(dict(block.items()) for block in blocks)
     else:
         for number, block in enumerate(blocks):
-            typer.echo(csv_bytes(block, header=number == 0), nl=False)
+            typer.echo(long_csv_bytes(block, header=number == 0), nl=False)
 
 
 def print_json(blocks: Iterable[Mapping[Any, Any]]) -> None:

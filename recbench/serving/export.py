@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from recbench.common.errors import InputError, RunError
 from recbench.common.files import atomic_write
-from recbench.common.text import csv_bytes
+from recbench.common.text import long_csv_bytes
 
 
 def export_table(blocks: Iterable[pd.DataFrame], path: Path) -> int:
@@ -40,7 +40,7 @@ def export_table(blocks: Iterable[pd.DataFrame], path: Path) -> int:
 def _write_csv(blocks: Iterable[pd.DataFrame], file: BinaryIO) -> int:
     rows = 0
     for number, block in enumerate(blocks):
-        file.write(csv_bytes(block, header=number == 0))
+        file.write(long_csv_bytes(block, header=number == 0))
         rows += len(block)
     return rows
 

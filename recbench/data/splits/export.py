@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from recbench.common.text import defuse
+from recbench.common.text import defuse, long_csv_bytes
 from recbench.data.dataset import Dataset, Rows, Side, Split
 from recbench.data.training import Training, training_of
 
@@ -24,7 +24,7 @@ def split_files(
     """
     for split in splits:
         for name, table in _tables(dataset, split, candidates_of(split)):
-            yield f"{split.name}/{name}.csv", _csv(table)
+            yield f"{split.name}/{name}.csv", long_csv_bytes(table, safe=defuse)
             yield f"{split.name}/{name}.parquet", _parquet(table)
 
 
@@ -84,14 +84,6 @@ def _side_tables(entity: str, side: Side) -> Iterator[tuple[str, pd.DataFrame]]:
 
 def _ids(ids: np.ndarray, numbers: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(numbers, ids)
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    defused = {
-        name: ids.cat.rename_categories(defuse)
-        for name, ids in table.select_dtypes("category").items()
-    }
-    return table.assign(**defused).to_csv(index=False, lineterminator="\n").encode()
 
 
 def _parquet(table: pd.DataFrame) -> bytes:
