@@ -185,3 +185,18 @@ def test_bad_negatives_are_refused(fold_with, text, options, message):
 def test_a_bad_number_of_negatives_is_refused(count):
     with pytest.raises(InputError, match="negatives: give a whole number from 1 to 10,000"):
         EvaluateSpec.parse({"negatives": count}, "[evaluate]")
+
+
+@pytest.mark.parametrize("count", [1, 30, 200, 201, 10**9])
+def test_negatives_are_those_that_choice_draws_for_one_user_after_another(count, monkeypatch):
+    monkeypatch.setattr("recbench.data.splits.negatives._DRAWN_AT_ONCE", 400)
+    rng = np.random.default_rng(count)
+    taken = rng.random((40, 500)) < rng.choice([0, 0.3, 0.95, 1], (40, 1))
+    users, pool = (np.flatnonzero(rng.random(size) < 0.8) for size in taken.shape)
+    expected, generator = np.zeros(taken.shape), np.random.default_rng(7)
+    for user in users:
+        free = pool[~taken[user, pool]]
+        size = min(count, len(free))
+        expected[user, generator.choice(free, size, replace=False, shuffle=False)] = 1
+    drawn = sample_negatives(sparse.csr_array(taken), users, pool, count, 7)
+    assert drawn.has_canonical_format and np.array_equal(drawn.toarray(), expected)

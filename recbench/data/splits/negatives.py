@@ -6,9 +6,13 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from recbench.common.bands import slices
 from recbench.common.errors import InputError
 from recbench.data.dataset import Dataset, ListedNegatives, Split
 from recbench.data.ids import examples
+
+_DRAWN_AT_ONCE = 1 << 16
+_FEW = 200  # negatives a user, beside which a call of `choice` for each user is slow
 
 
 def with_negatives(
@@ -60,14 +64,40 @@ def sample_negatives(
     sizes[users] = np.minimum(free[users], count)
     starts = np.concatenate([[0], np.cumsum(sizes)])
     items = np.empty(starts[-1], np.int32)
-    for user in users.tolist():
-        own = within.indices[within.indptr[user] : within.indptr[user + 1]]
-        places = generator.choice(free[user], sizes[user], replace=False, shuffle=False)
-        places.sort()
+    count = min(count, len(pool))
+    for some in slices(len(users), _DRAWN_AT_ONCE // max(count, 1) + 1):
+        band = users[some]
+        places, own = _drawn(generator, free[band], count), within[band].tocoo()
+        firsts = np.arange(len(band)) * (len(pool) + 1)  # keep the users' numbers apart
+        own_starts = np.searchsorted(own.row, np.arange(len(band)))
         # The n-th free item stands after the taken ones that have at most n free items before them.
-        places += np.searchsorted(own - np.arange(len(own)), places, side="right")
-        items[starts[user] : starts[user + 1]] = pool[places]
+        free_before = own.col - np.arange(own.nnz) + (own_starts + firsts)[own.row]
+        passed = (
+            np.searchsorted(free_before, places + firsts[:, None], "right") - own_starts[:, None]
+        )
+        items[starts[band[0]] : starts[band[-1] + 1]] = pool[(places + passed)[places >= 0]]
     return sparse.csr_array((np.ones(len(items), np.float32), items, starts), shape=taken.shape)
+
+
+def _drawn(generator: np.random.Generator, totals: np.ndarray, count: int) -> np.ndarray:
+    """For each total, an ascending row of `count` distinct numbers below it.
+
+    Negative numbers fill up a row whose total is too small.
+    """
+    limits = totals[:, None] + np.arange(-count, 0)
+    if count > _FEW:
+        for row, total in zip(limits, totals, strict=True):
+            row[row >= 0] = generator.choice(total, min(total, count), replace=False, shuffle=False)
+        return np.sort(limits)
+    # Floyd's algorithm, which is that of `choice` for so few, with one call for all its draws.
+    draws = np.minimum(generator.integers(limits.clip(0), endpoint=True), limits)
+    places = np.sort(draws.astype(np.int32))
+    for row in np.flatnonzero((places[:, 1:] == places[:, :-1]).any(axis=1)):
+        chosen: set[int] = set()
+        for draw, limit in zip(draws[row].tolist(), limits[row].tolist(), strict=True):
+            chosen.add(limit if draw in chosen else draw)
+        places[row] = sorted(chosen)
+    return places
 
 
 def usual_count(negatives: sparse.csr_array) -> int:
