@@ -1,6 +1,6 @@
 """Scores from a PyTorch network, which is saved as its weights and built again when needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ from recbench.common.errors import InputError, needs_library
 from recbench.common.generators import seeded_generators
 from recbench.data.sequences import Sequences
 from recbench.data.training import Training
+from recbench.neighbors.dot_product import DotProduct
 from recbench.predictors.network_batch import Batch
 from recbench.predictors.predictor import DataclassPredictor
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from torch.nn import Module
 
     from recbench.models.networks.torch_model import TorchModel
@@ -55,16 +57,28 @@ class NetworkPredictor(DataclassPredictor):
         return scores
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
+        return self._rows(self._scores, users, self.n_items)
+
+    def _as_product(self, users: np.ndarray) -> DotProduct | None:
+        if (user_vectors := self.model._user_vectors()) is None:
+            return None
+        items = self.embeddings()["item"]
+        return DotProduct(self._rows(user_vectors, users, items.shape[1]), items)
+
+    def _rows(
+        self, of_batch: "Callable[[Module, Batch], Tensor]", users: np.ndarray, width: int
+    ) -> np.ndarray:
         import torch
 
-        scores = np.zeros((len(users), self.n_items), np.float32)
+        rows = np.zeros((len(users), width), np.float32)
         with _ONE_AT_A_TIME, torch_threads(self.threads), torch.no_grad():
             # A network that goes by histories has nothing to say about an empty one.
             has_items = self._histories.starts[users + 1] > self._histories.starts[users]
             asked = np.flatnonzero(has_items | (not self.model.can_fold_in()))
             for some in slices(len(asked), _USERS_AT_ONCE):
-                scores[asked[some]] = self._scores(users[asked[some]])
-        return scores
+                found = of_batch(self._network, self._batch(users[asked[some]]))
+                rows[asked[some]] = found.detach().float().cpu().numpy()
+        return rows
 
     def fold_in(self, histories: sparse.csr_array | Sequences) -> Self | None:
         if not self.model.can_fold_in():
@@ -92,16 +106,18 @@ class NetworkPredictor(DataclassPredictor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return copy(self)  # nothing changes its arrays
 
-    def _scores(self, users: np.ndarray) -> np.ndarray:
+    def _batch(self, users: np.ndarray) -> Batch:
         histories = self._histories.take(users, self.model.history_limit())
-        batch = Batch(histories, None if self._are_new_users else users, device=self.device)
-        scores, wanted = self.model.scores(self._network, batch), (len(users), self.n_items)
+        return Batch(histories, None if self._are_new_users else users, device=self.device)
+
+    def _scores(self, network: "Module", batch: Batch) -> "Tensor":
+        scores, wanted = self.model.scores(network, batch), (len(batch), self.n_items)
         if tuple(scores.shape) != wanted:
             raise ValueError(
                 f"{type(self.model).__name__}.scores must give a row for each history and a "
                 f"column for each item, {wanted}, and not {tuple(scores.shape)}"
             )
-        return scores.detach().float().cpu().numpy()
+        return scores
 
     @cached_property
     def _histories(self) -> Sequences:

@@ -1,6 +1,6 @@
 """What the networks that read sequences share: their batches, their loss and their optimiser."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -84,10 +84,18 @@ class SequenceModel(TorchModel):
         return next_item_loss(network, batch, self.loss)
 
     def scores(self, network: Any, batch: Batch) -> "Tensor":
+        return self._last_states(network, batch) @ network.items.T
+
+    def _user_vectors(self) -> "Callable[[Any, Batch], Tensor] | None":
+        own, base = type(self), SequenceModel
+        is_unchanged = own.scores is base.scores and own.embeddings is base.embeddings
+        return self._last_states if is_unchanged else None
+
+    def _last_states(self, network: Any, batch: Batch) -> "Tensor":
         order = np.argsort(-batch.sequences.lengths, kind="stable")
         rows = Batch(batch.sequences.take(order), device=batch.device)
         states = network.encoder(network.items[rows.items], rows.sequences.lengths)
-        return states[rows.sequences.starts[1:][order.argsort()] - 1] @ network.items.T
+        return states[rows.sequences.starts[1:][order.argsort()] - 1]
 
     def embeddings(self, network: Any) -> "dict[str, Tensor]":
         return {"item": network.items}

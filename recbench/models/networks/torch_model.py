@@ -74,6 +74,10 @@ class TorchModel(Model):
             f"{type(self).__name__} needs a method `scores(self, network, batch)`"
         )
 
+    def _user_vectors(self) -> "Callable[[Any, Batch], Tensor] | None":
+        """If `scores` multiplies vectors by the items' `embeddings`, the method that makes them."""
+        return None
+
     def history_limit(self) -> int | None:
         """With `reads_order`, how many of a user's newest items `scores` gets; None for all.
 

@@ -193,6 +193,14 @@ def test_a_user_with_a_million_events_stays_within_the_estimate():
     assert peak < 4 * model.sizes(train)[1] < 100 * 2**20
 
 
+def test_a_subclass_with_scores_of_its_own_is_not_ranked_by_the_embeddings():
+    class Reversed(SASRec):
+        def scores(self, network, batch):
+            return -super().scores(network, batch)
+
+    assert SASRec()._user_vectors() and not Reversed()._user_vectors()
+
+
 def test_heads_must_divide_the_rank():
     with pytest.raises(InputError, match="heads = 3 must divide rank = 64"):
         SASRec.parse({"heads": 3}, "sasrec")
