@@ -242,6 +242,12 @@ def _check_lists(predictor: Predictor, what: str) -> None:
         and _are_close(best[items >= 0], np.take_along_axis(unseen, items, axis=1)[items >= 0]),
         f"{what}: top_k must list the unseen items that score_users puts first",
     )
+    if predictor.ranking == "full":
+        cells = predictor.score_candidates(np.arange(_USERS), seen, 2**24)
+        _require(
+            _are_close(cells, _all_scores(predictor)[seen.nonzero()]),
+            f"{what}: score_candidates and score_users must agree",
+        )
     if (folded := predictor.folded_in(_histories(predictor))) is None:
         return
     _require(
