@@ -6,7 +6,7 @@ from recbench.common.compiled import BOOL, helper, kernel, reads, writes
 from recbench.neighbors.csr import CSR
 from recbench.neighbors.heap import LISTS, offer, offer_descending, rounded, sort_heap
 
-_RUN = 32  # estimates tested at once against the worst score that is kept
+_RUN = 64  # estimates tested at once against the worst score that is kept
 _OFFSETS = reads("float64"), reads("float64"), BOOL  # and whether to round to float32
 _HEAPS = *CSR[:2], *LISTS, writes("uint64", 2)  # what is masked, the lists so far, and their ties
 
@@ -48,21 +48,22 @@ def offer_tile(
     by more than its item's offset and its row's `slack`.
     """
     offsets = item_offset.astype(np.float32)
-    for n, row in enumerate(rows):
-        heap, estimates = (best[row], ties[row], items[row]), products[n]
-        seen = masked[masked_starts[row] : masked_starts[row + 1]]
+    for n in range(len(rows)):
+        row = rows[n]
         least = np.float32(best[row, 0] - slack[row])
         for start in range(0, len(tile), _RUN):
             first, end = np.uint64(start), np.uint64(min(start + _RUN, len(tile)))
             any_candidate = False
             for at in range(first, end):  # no branch, so it vectorises. NaN passes it
-                any_candidate |= not estimates[at] + offsets[at] < least
+                any_candidate |= not products[n, at] + offsets[at] < least
             if not any_candidate:
                 continue
+            heap, user = (best[row], ties[row], items[row]), left[row]
+            seen = masked[masked_starts[row] : masked_starts[row + 1]]
             for at in range(first, end):
-                if estimates[at] + offsets[at] < least or _holds(seen, tile[at]):
+                if products[n, at] + offsets[at] < least or _holds(seen, tile[at]):
                     continue
-                score = _score(left[row], right[at], item_offset[at], user_offset[row], is_single)
+                score = _score(user, right[at], item_offset[at], user_offset[row], is_single)
                 if not offer(heap, score, keys[row], tile[at]):
                     return False
                 least = np.float32(best[row, 0] - slack[row])
