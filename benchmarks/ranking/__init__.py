@@ -1,0 +1,1 @@
+"""How long it takes to rank, once a model is fitted."""
