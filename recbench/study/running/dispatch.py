@@ -142,10 +142,8 @@ class ClusterExecutor:
         except Exception as error:
             raise RunError(f"a worker failed on {task.name}: {error!r}") from error
         for result in map(self._tracebacks.shown, results):
-            if isinstance(result, FitResult):
-                result.record.shared = True
-                result.record.cpu += f", shared by {self.settings.shared_by}"
-            else:
+            self.settings.mark(result)
+            if not isinstance(result, FitResult):
                 self._trial_seconds[task.run] = result.seconds
         return results
 

@@ -1,12 +1,11 @@
 """Decides how many processes fit at once, and which runs they get."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from dask.utils import format_bytes
 
@@ -23,6 +22,11 @@ from recbench.study.planning.task import Task
 from recbench.study.running.worker import Executor
 from recbench.study.training.trainer import input_of
 
+# With fewer ratings the fits end before a second process has started. With more, each fit can keep
+# all threads busy.
+_RATINGS_FOR_TWO = range(20_000, 200_001)
+_LEAST_FITS_FOR_TWO = 8
+
 
 def run_as_jobs(
     planned: StudyPlan,
@@ -34,9 +38,11 @@ def run_as_jobs(
     """Call `complete` for each task that other processes can take, with those as its executor."""
     resources, plan = planned.resources, planned.memory_plan
     jobs, is_local = resources.jobs, resources.scheduler is None
-    if not fits or jobs == 1 or (is_local and jobs is None):
+    if is_unasked := is_local and jobs is None:
+        jobs = 2 if _has_many_small_fits(planned, fits) else 1
+    if not fits or jobs == 1:
         return
-    if is_local and not (find_spec("distributed") and find_spec("cryptography")):
+    if is_local and not (is_unasked or (find_spec("distributed") and find_spec("cryptography"))):
         raise InputError('--jobs needs the cluster extra: pip install ".[cluster]"')
     train = planned.task(fits[0].plan, fits[0].split).train
     # Another tool's files are on this machine, and take no time to fit.
@@ -49,30 +55,46 @@ def run_as_jobs(
     most = sum(_jobs_at_once(own, task.run in with_stores) for task, own in tasks)
     plan = replace(plan, fixed_block=plan.block)  # the same blocks give the same rounding
     if is_local and jobs:
-        jobs = _jobs_that_fit(min(jobs, most), runs, train, plan, listener)
+        told = Listener() if is_unasked else listener
+        jobs = _jobs_that_fit(min(jobs, most), runs, train, plan, told)
     del train
     if not most or jobs == 1:
         return
 
-    from recbench.study.running.cluster import local_client, remote_client
-    from recbench.study.running.dispatch import ClusterExecutor
     from recbench.study.running.remote import JobSettings
+    from recbench.study.running.second_process import run_in_two
 
-    connection: AbstractContextManager[Any]
+    shared_by = "a cluster's jobs"
     if is_local and jobs:
-        plan, shared_by, connection = _share(plan, jobs), f"{jobs} jobs", local_client(jobs)
+        plan, shared_by = _share(plan, jobs), f"{jobs} jobs"
         listener.say(f"{shared_by} of {plan.workers} thread{'s' * (plan.workers > 1)} each")
-    else:
-        shared_by, connection = "a cluster's jobs", remote_client(str(resources.scheduler))
     study, common = planned.study, [planned.dataset, *planned.splits]
     plugins = tuple(Plugin.loaded_from(study.base / path) for path in study.spec.plugins)
-    with resources.cache.scratch() as scratch, connection as client:
+    with resources.cache.scratch() as scratch:
         settings = JobSettings.of(
             common, resources=resources, plan=plan, shared_by=shared_by, scratch=scratch,
             checkpoints=checkpoints, plugins=plugins,
         )  # fmt: skip
-        executor = ClusterExecutor(client, settings, common, with_stores, jobs, is_local, listener)
-        executor.run(partial(complete, task, own, executor) for task, own in tasks)
+        work = deque(partial(complete, task, own) for task, own in tasks)
+        del tasks  # each holds its rows once it has begun
+        if is_unasked:
+            return run_in_two(work, settings, common, listener)
+
+        from recbench.study.running.cluster import local_client, remote_client
+        from recbench.study.running.dispatch import ClusterExecutor
+
+        address = resources.scheduler
+        with remote_client(address) if address else local_client(jobs or 1) as client:
+            cluster = ClusterExecutor(
+                client, settings, common, with_stores, jobs, is_local, listener
+            )
+            cluster.run(partial(call, cluster) for call in work)
+
+
+def _has_many_small_fits(planned: StudyPlan, fits: Sequence[Fit]) -> bool:
+    """Only a first look at a bare file trades exact times for speed without being asked."""
+    is_small = planned.study.is_bare_data and len(planned.dataset.rows) in _RATINGS_FOR_TWO
+    return is_small and len(fits) >= _LEAST_FITS_FOR_TWO and planned.resources.workers > 1
 
 
 def _has_stores(run: RunPlan, train: Training, plan: MemoryPlan) -> bool:

@@ -1,4 +1,4 @@
-"""How a study's jobs travel to a Dask worker, and what happens to them there."""
+"""How a study's jobs travel to another process, and what happens to them there."""
 
 import io
 import pickle
@@ -15,7 +15,6 @@ from uuid import uuid4
 
 import cloudpickle
 import dask.config
-import distributed
 import fsspec
 
 from recbench import registry
@@ -27,6 +26,7 @@ from recbench.saved.arrays import pack
 from recbench.saved.fits import PackedModel
 from recbench.saved.json_files import checksum
 from recbench.study.file.plugins import Plugin
+from recbench.study.listener import Listener
 from recbench.study.planning.estimate import check_memory
 from recbench.study.planning.resources import Resources
 from recbench.study.planning.task import Task
@@ -89,30 +89,39 @@ class JobSettings:
         # Apart, since plug-in files must run before their classes are unpickled.
         return pickle.dumps((self, file.getvalue()))
 
+    @contextmanager
+    def worker(self, threads: int, listener: Listener | None = None) -> Iterator[Worker]:
+        """One job's share of this machine. Its meter leaves out the processes that run already."""
+        resources = replace(self.resources, workers=threads, scheduler=None)
+        # Another machine may not see the output folder.
+        checkpoints = self.checkpoints if self.checkpoints.parent.is_dir() else None
+        with (
+            resources.thread_limits(),
+            resources.workspace(self.plan) as workspace,
+            MemoryMeter() as meter,
+            Worker(workspace, meter, listener, checkpoints) as worker,
+        ):
+            workspace.hardware += f", shared by {self.shared_by}"
+            yield worker
 
-class _RemoteWorker:
-    """What a Dask worker holds during one run."""
+    def mark(self, result: object) -> None:
+        """Have a fit's record say that it did not have the machine to itself."""
+        if isinstance(result, FitResult):
+            result.record.shared = True
+            result.record.cpu += f", shared by {self.shared_by}"
 
-    def __init__(self, settings: JobSettings) -> None:
+
+class RemoteWorker:
+    """What another process holds during one run."""
+
+    def __init__(self, settings: JobSettings, threads: int) -> None:
         if code_digest(*settings.modules) != settings.code:  # its results would get our keys
             raise RunError(
                 "a worker has another version of recbench; install this one on all of them"
             )
         self.settings, self._common = settings, settings.common()
-        here, plan = distributed.get_worker(), settings.plan
-        if limit := here.memory_manager.memory_limit:
-            pause = dask.config.get("distributed.worker.memory.pause") or 1
-            plan = replace(plan, budget=min(plan.budget, int(_BELOW_PAUSE * pause * limit)))
-        threads = here.state.nthreads if settings.resources.scheduler else plan.workers
-        resources = replace(settings.resources, workers=threads, scheduler=None)
         self._open = ExitStack()
-        self._open.enter_context(resources.thread_limits())
-        workspace = self._open.enter_context(resources.workspace(plan))
-        workspace.hardware += f", shared by {settings.shared_by}"
-        meter = self._open.enter_context(MemoryMeter())
-        # Another machine may not see the output folder.
-        checkpoints = settings.checkpoints if settings.checkpoints.parent.is_dir() else None
-        self._worker = self._open.enter_context(Worker(workspace, meter, None, checkpoints))
+        self._worker = self._open.enter_context(settings.worker(threads))
         self._task: Task | None = None
 
     def close(self) -> None:
@@ -178,19 +187,26 @@ def _opened(folder: Folder, name: str, mode: str) -> Iterator[BinaryIO]:
 
 
 _busy = Lock()  # a process does one job at a time, with all of its threads
-_current: _RemoteWorker | None = None
+_current: RemoteWorker | None = None
 
 
 def do_jobs(message: bytes) -> list[Any]:
     """The Dask task."""
+    import distributed
+
     global _current
-    settings, content = pickle.loads(message)
+    (settings, content), here = pickle.loads(message), distributed.get_worker()
     with _busy:
         if _current is None or _current.settings.scratch.url != settings.scratch.url:
             _close_current()
-            _current = _RemoteWorker(settings)
+            plan = settings.plan
+            if limit := here.memory_manager.memory_limit:
+                pause = dask.config.get("distributed.worker.memory.pause") or 1
+                plan = replace(plan, budget=min(plan.budget, int(_BELOW_PAUSE * pause * limit)))
+            threads = here.state.nthreads if settings.resources.scheduler else plan.workers
+            _current = RemoteWorker(replace(settings, plan=plan), threads)
         results = _current.do(content)
-        if distributed.get_worker().status == distributed.Status.paused:
+        if here.status == distributed.Status.paused:
             _close_current()  # Dask lets it go on only once the memory is given back
         return results
 
