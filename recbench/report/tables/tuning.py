@@ -81,6 +81,7 @@ def tuning_table(datasets: Sequence[DatasetResults]) -> Table | None:
     missing = listed(row.label for data in datasets for row in data.rows if row.has_missing_fits)
     cautions = [
         budget(searches),
+        "trials that were clearly behind were dropped early" * any(s.pruned for s in searches),
         *captions.by_dataset(datasets, lambda d: captions.leaks(d.manifest, d.complete_fits)),
         f"fits are missing for {missing}" * bool(missing),
     ]

@@ -65,6 +65,10 @@ class Tuning(Parameters):
     """The share of the training rows on which trials are scored, where the split has no validation
     rows.
     """
+    users: int | None = Field(None, ge=1)
+    """Score on a random sample of this many validation users, the same for every trial. That is
+    faster, but the choice is less sure. By default all are scored.
+    """
     trials: int = Field(20, ge=1, le=MAX_TRIALS)
     """The most trials. A grid that the study spells out is tried in full unless this is set."""
     random_trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
@@ -73,6 +77,10 @@ class Tuning(Parameters):
 
     Raising `trials` reuses every earlier trial only if this number stays the same. After a search
     of 20 trials, set it to 6.
+    """
+    prune: bool = True
+    """In a search of ranges, drop a trial once it is clearly behind the best so far. It then has no
+    score. Trials of a grid or under `folds` are never dropped.
     """
     once: bool = False
     """Search on the first split alone, and give its choice to every split."""

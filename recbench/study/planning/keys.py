@@ -145,6 +145,7 @@ def _of_trials(study: Study, dataset: Dataset, run: RunPlan) -> list[Any]:
     return [
         _of_settings(dataset, run),
         run.own_grid,
+        run.prunes,
         _of_validation(study, run, criterion),
         _of_solver(study, dataset, run, run.trial_solver),
     ]
@@ -162,7 +163,7 @@ def _of_solver(study: Study, dataset: Dataset, run: RunPlan, plan: SolverPlan) -
 def _of_validation(study: Study, run: RunPlan, criterion: Any) -> Any:
     kind = study.split_kind
     of_kind = class_digest(type(kind)), type(kind).__name__
-    how = run.tuning.folds, run.tuning.holdout
+    how = run.tuning.folds, run.tuning.holdout, run.tuning.users
     return (
         code_digest(*_VALIDATING),
         of_kind,

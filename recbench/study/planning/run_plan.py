@@ -79,6 +79,11 @@ class RunPlan:
         return any(isinstance(values, Range) for values in self.space.values())
 
     @property
+    def prunes(self) -> bool:
+        """Never a grid, whose scores also show the sensitivity, nor on one fold of several."""
+        return self.tuning.prune and self.has_range and not self.tuning.folds
+
+    @property
     def grid_trials(self) -> int:
         """How many trials it takes to try all of a grid, and the defaults if they lie outside."""
         is_inside = all(holds(self.space[name], value) for name, value in self.defaults.items())

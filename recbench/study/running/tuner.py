@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from itertools import count
 from threading import Lock
 
+import numpy as np
 import pandas as pd
 
 from recbench.common.hashing import digest
 from recbench.data.dataset import Split
 from recbench.saved.records import SensitivityRecord
+from recbench.study.file.spec import Stop
 from recbench.study.planning.keys import Fit
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.space import Params
@@ -21,6 +23,7 @@ from recbench.study.running.saved_work import SavedWork
 from recbench.study.running.worker import Executor, Worker
 from recbench.study.training.validation import Criterion
 from recbench.study.tuning.choice import Choice, choose
+from recbench.study.tuning.pruning import Rival
 from recbench.study.tuning.search import proposals
 from recbench.study.tuning.sensitivity import centre_of, points_around
 from recbench.study.tuning.trials import Trial, Trials, trials_table
@@ -32,6 +35,7 @@ class TrialJob:
     params: Params
     largest: Params  # the greatest values that its search may try
     stage: str  # for the progress line
+    rival: Rival | None = None
 
     def run(self, task: Task, worker: Worker) -> Trial:
         def begin(until_released: ExitStack) -> Trials:
@@ -41,7 +45,7 @@ class TrialJob:
         trials = worker.shared((task.name, "trials", self.largest), begin)
         worker.stage = f"{self.stage}: "
         worker.listener.working(f"{task.name}: {self.stage}")
-        return trials.run(self.params, worker.checkpoints(self.key))
+        return trials.run(self.params, self.rival, worker.checkpoints(self.key))
 
     def failure(self, task: Task, cause: str) -> Trial:
         return Trial(error=cause)
@@ -108,13 +112,16 @@ class Tuner:
         run, criterion = task.run, _criterion(task)
         points: list[Params] = []
         trials: list[Trial] = []
-        costs: list[float] = []
+        scored: list[float] = []  # the trials' costs
+        costs: list[float] = []  # the same, with a guess for each that was pruned
         stages = (f"tuning, trial {number} of {run.trials}" for number in count(1))
         for batch in proposals(run, costs, task.seed):
             whole = [inherited | point for point in batch]
+            rival = Rival.among(scored, [trial.sample for trial in trials]) if run.prunes else None
             points += batch
-            trials += self._tried(task, whole, run.largest(), stages, executor)
-            costs[:] = [criterion.cost(trial.score) for trial in trials]
+            trials += self._tried(task, whole, run.largest(), stages, executor, rival)
+            scored = [criterion.cost(trial.score) for trial in trials]
+            costs[:] = np.fmin(scored, [trial.guessed_cost for trial in trials]).tolist()
             if trials[-1].cannot_fold_in:
                 break
         return choose(run, inherited, criterion, points, trials)
@@ -126,26 +133,34 @@ class Tuner:
         largest: Params,
         stages: Iterator[str],
         executor: Executor,
+        rival: Rival | None = None,
     ) -> list[Trial]:
         """Only those are fitted that neither this run nor an earlier one has tried."""
         of_task = self._planned.fits_of(task.run, task.split)[0].trials_key
         keys = [digest(of_task, largest, point) for point in points]
+        stop = task.run.trial_solver.stop
+        found = {key: self._known(key, rival, stop) for key in keys}
         jobs = {
-            key: TrialJob(key, point, largest, stage)
+            key: TrialJob(key, point, largest, stage, rival)
             for key, point, stage in zip(keys, points, stages, strict=False)
-            if not self._is_known(key)
+            if not found[key]
         }
         for job, trial in executor.map(task, list(jobs.values())):
-            self._trials[job.key] = trial
+            self._trials[job.key] = found[job.key] = trial
             if self._saved and not trial.error:  # like a fit, a trial that failed is tried again
                 self._saved.add_trial(job.key, asdict(trial))
-        return [self._trials[key] for key in keys]
+        return [trial for key in keys if (trial := found[key])]
 
-    def _is_known(self, key: str) -> bool:
-        if key not in self._trials and self._saved and (earlier := self._saved.trial(key)):
-            self._trials[key] = Trial(**earlier)
-            self.reused += 1
-        return key in self._trials
+    def _known(self, key: str, rival: Rival | None, stop: Stop) -> Trial | None:
+        """A trial that was made beside another rival is judged again, as a new one would be."""
+        if key in self._trials:
+            return self._trials[key].against(rival, stop)
+        if not (self._saved and (earlier := self._saved.trial(key))):
+            return None
+        self._trials[key] = Trial(**earlier)
+        trial = self._trials[key].against(rival, stop)
+        self.reused += trial is not None
+        return trial
 
 
 def _criterion(task: Task) -> Criterion:

@@ -60,7 +60,7 @@ def early_stop(
         fits = []
         for number, fold in enumerate(folds):
             path = checkpoint and checkpoint.with_suffix(f".fold{number}")
-            fit = fit_on_fold(model, plan, fold, context, criterion, path)
+            fit = fit_on_fold(model, plan, fold, context, criterion.validator(fold, context), path)
             fits.append(fit := replace(fit, predictor=None))
         curve = {row["step"]: row["validation"] for row in fits[0].trace if "validation" in row}
         return EarlyStop(best=BestStep.of(fits), curve=curve)

@@ -58,6 +58,8 @@ class Validator:
 
     score: Scorer
     higher_is_better: bool
+    # Is given the scores so far whenever the fit is about to go on from a look, and may raise.
+    review: Callable[[list[float]], object] = lambda scores: None
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +143,8 @@ def run_steps(
             _validate(steps, validator, history)
             if history.steps - history.best_step >= stop.patience * stop.every:
                 status = "early-stop"
+            if status is None:
+                validator.review(validation_scores(history.trace))
         is_due = status is not None or (is_whole_step and history.steps >= history.next_tested)
         if is_due and status != "diverged":
             add_test_error()
@@ -173,6 +177,10 @@ def run_steps(
         predictor, status, history.seconds, step, partial_pass, measures_there, history.trace,
         tuple(notes),
     )  # fmt: skip
+
+
+def validation_scores(trace: list[dict[str, float]]) -> list[float]:
+    return [row["validation"] for row in trace if "validation" in row]
 
 
 def _validate(steps: Steps, validator: Validator, history: _History) -> None:

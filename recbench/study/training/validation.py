@@ -1,12 +1,13 @@
 """Judges fits on rows held out of training, for tuning and early stopping. No test row is here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from recbench.common.bands import distinct, is_among
 from recbench.common.errors import InputError, NonFinitePredictions, unknown_name
 from recbench.data.dataset import Rows
 from recbench.data.splits.kinds import Given, SplitKind
@@ -14,7 +15,7 @@ from recbench.data.training import Training, training_of
 from recbench.evaluation.cold_users import SideDataWatch
 from recbench.evaluation.columns import describe_metrics, settings_for
 from recbench.evaluation.protocol import FULL_RANKING, Protocol
-from recbench.evaluation.scoring import score
+from recbench.evaluation.scoring import Band, score
 from recbench.evaluation.spec import EvaluateSpec
 from recbench.models.model import Context, Model
 from recbench.predictors.predictor import Predictor
@@ -34,6 +35,14 @@ class Fold:
     seed: int  # of the order of ties
     protocol: Protocol = FULL_RANKING
 
+    def of_users(self, users: np.ndarray) -> "Fold":
+        """With only these users' held-out rows."""
+        return replace(self, held_out=self.held_out.where(is_among(self.held_out.user, users)))
+
+    def shuffled_users(self) -> np.ndarray:
+        """Those with a held-out row, in a seeded order."""
+        return np.random.default_rng(self.seed).permutation(distinct(self.held_out.user))
+
 
 @dataclass(frozen=True, eq=False)
 class Validation:
@@ -49,6 +58,14 @@ class Validation:
 
     def folds(self, how: Tuning) -> tuple[list[Fold], str]:
         """The folds, and a few words on what they are."""
+        folds, method = self._whole_folds(how)
+        orders = [fold.shuffled_users() for fold in folds] if how.users else []
+        if not any(len(users) > (how.users or 0) for users in orders):
+            return folds, method
+        folds = [fold.of_users(own[: how.users]) for fold, own in zip(folds, orders, strict=True)]
+        return folds, f"{method}, for a random {how.users:,} of the users"
+
+    def _whole_folds(self, how: Tuning) -> tuple[list[Fold], str]:
         train, spec, seed = self.train, self.evaluate, self.study_seed
         among = f", ranked among {spec.n_negatives:,} sampled negatives" * bool(spec.n_negatives)
         if self.own is not None:
@@ -91,20 +108,31 @@ class Criterion:
             raise InputError(f"{where}: {unknown_name('metric', column, usable)}")
         return cls(column, spec, known[column]["higher_is_better"])
 
-    def score(self, predictor: Predictor, fold: Fold, context: Context) -> float:
+    def summary(
+        self,
+        predictor: Predictor,
+        fold: Fold,
+        context: Context,
+        each_band: Callable[[Band], None] = lambda band: None,
+    ) -> dict[str, float | int]:
         assert context.workspace is not None
         spec = self.spec
-        summary = score(
+        return score(
             predictor, fold.train, fold.held_out, spec, engine=context.engine, seed=fold.seed,
             memory_bytes=context.workspace.plan.ranking_bytes, rate=not spec.k, rank=bool(spec.k),
-            protocol=fold.protocol,
+            protocol=fold.protocol, each_band=each_band,
         ).summary  # fmt: skip
-        if self.column not in summary:
-            raise NothingToScore(
-                f"the validation rows of {fold.train.split} have none on which to take "
-                f"{self.column}; choose another metric or another kind of split"
-            )
-        return summary[self.column]
+
+    def score(self, predictor: Predictor, fold: Fold, context: Context) -> float:
+        if (found := self.summary(predictor, fold, context).get(self.column)) is None:
+            raise self.nothing_in(fold)
+        return found
+
+    def nothing_in(self, fold: Fold) -> NothingToScore:
+        return NothingToScore(
+            f"the validation rows of {fold.train.split} have none on which to take "
+            f"{self.column}; choose another metric or another kind of split"
+        )
 
     def validator(self, fold: Fold, context: Context) -> Validator:
         return Validator(lambda found: self.score(found, fold, context), self.higher_is_better)
@@ -132,17 +160,17 @@ def fit_on_fold(
     plan: SolverPlan,
     fold: Fold,
     context: Context,
-    stop_on: Criterion | None = None,
+    validator: Validator | None = None,
     checkpoint: Path | None = None,
 ) -> Trained:
-    """Its predictor is never None. With `stop_on`, it is that of the best step."""
-    if stop_on is None and model.has("fit_trial"):
+    """Its predictor is never None. With a `validator`, it is that of the best step."""
+    if validator is None and model.has("fit_trial"):
         watch = SideDataWatch(input_of(model, fold.train), context)
         if quick := model.fit_trial(watch.train, context):
             return Trained(watch.mark(quick), "converged", 0.0)
     trained = Trainer(model, fold.train, context).fit(
         plan.with_stop(seconds=None),  # what a time limit chooses would not repeat
-        validator=stop_on.validator(fold, context) if stop_on else None,
+        validator=validator,
         checkpoint=checkpoint,
     )
     if trained.predictor is None:

@@ -81,6 +81,7 @@ def choose(
         method=best.method,
         trials=len(trials),
         seconds=sum(trial.seconds for trial in trials),
+        pruned=sum(bool(trial.pruned) for trial in trials),
         best=chosen,
         steps=best.steps,
         on_edge=edges,

@@ -11,6 +11,7 @@ from recbench.study.file.spec import Range
 from recbench.study.planning.run_plan import RunPlan
 from recbench.study.planning.space import Params, Space, ends, is_number
 
+BATCH = 4  # trials within ranges that can be made at once
 _EDGE = 0.05  # share of a range that counts as its end
 
 
@@ -46,22 +47,24 @@ def grid_points(plan: RunPlan, grid: Space) -> list[Params]:
 
 
 def _within_ranges(plan: RunPlan, costs: Sequence[float], seed: int) -> Iterator[list[Params]]:
-    """The random points at the start come together. Each later one needs all the costs so far."""
+    """Each batch follows from the costs of the batches before it, however many jobs there are."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     startup = plan.tuning.random_trials or max(2, min(10, plan.trials // 3))
     # Optuna's defaults for these options have changed before, and the trials with them.
     sampler = optuna.samplers.TPESampler(
-        seed=seed, n_startup_trials=startup, n_ei_candidates=24, multivariate=True, group=False
-    )
+        seed=seed, n_startup_trials=startup, n_ei_candidates=24, multivariate=True, group=False,
+        constant_liar=True,  # keeps the points of a batch apart
+    )  # fmt: skip
     study = optuna.create_study(sampler=sampler)
     # Where a default lies outside the space, the sampler is told the nearest point. It learns
     # nothing from the trial if there is none, as for a default that is left to the data.
     nearest = {name: _nearest(plan.space[name], value) for name, value in plan.defaults.items()}
     study.enqueue_trial({name: value for name, value in nearest.items() if value is not None})
     while (done := len(costs)) < plan.trials:
-        trials = [study.ask() for _ in range(1 if done else min(startup, plan.trials))]
+        end = min(done + BATCH, plan.trials, startup if done < startup else plan.trials)
+        trials = [study.ask() for _ in range(done, end)]
         points = [_suggested(plan, trial) for trial in trials]
         points[0] |= {} if done else plan.defaults
         yield points
