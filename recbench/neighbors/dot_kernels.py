@@ -12,14 +12,13 @@ _HEAPS = *CSR[:2], *LISTS, writes("uint64", 2)  # what is masked, the lists so f
 
 
 @helper
-def _score(
-    user: np.ndarray, item: np.ndarray, item_offset: float, user_offset: float, is_single: bool
-) -> float:
-    total = 0.0
+def _score(terms: tuple, row: int, column: int) -> float:
+    left, right, user_offset, item_offset, is_single = terms
+    user, item, total = left[row], right[column], 0.0
     for at in range(len(user)):
         total += user[at] * item[at]
-    total = rounded(rounded(total, is_single) + item_offset, is_single)
-    return rounded(total + user_offset, is_single)
+    total = rounded(rounded(total, is_single) + item_offset[column], is_single)
+    return rounded(total + user_offset[row], is_single)
 
 
 @helper
@@ -47,6 +46,7 @@ def offer_tile(
     `right` and `item_offset` are those of the tile alone. No score exceeds its entry in `products`
     by more than its item's offset and its row's `slack`.
     """
+    terms = left, right, user_offset, item_offset, is_single
     offsets = item_offset.astype(np.float32)
     for n in range(len(rows)):
         row = rows[n]
@@ -58,13 +58,12 @@ def offer_tile(
                 any_candidate |= not products[n, at] + offsets[at] < least
             if not any_candidate:
                 continue
-            heap, user = (best[row], ties[row], items[row]), left[row]
+            heap = best[row], ties[row], items[row]
             seen = masked[masked_starts[row] : masked_starts[row + 1]]
             for at in range(first, end):
                 if products[n, at] + offsets[at] < least or _holds(seen, tile[at]):
                     continue
-                score = _score(user, right[at], item_offset[at], user_offset[row], is_single)
-                if not offer(heap, score, keys[row], tile[at]):
+                if not offer(heap, _score(terms, row, at), keys[row], tile[at]):
                     return False
                 least = np.float32(best[row, 0] - slack[row])
     return True
@@ -74,13 +73,10 @@ def _cells(
     left: np.ndarray, right: np.ndarray, user_offset: np.ndarray, item_offset: np.ndarray,
     is_single: bool, starts: np.ndarray, items: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
-    scores = np.empty(starts[-1])
+    terms, scores = (left, right, user_offset, item_offset, is_single), np.empty(starts[-1])
     for row in range(len(left)):
         for at in range(starts[row], starts[row + 1]):
-            item = items[at]
-            scores[at] = _score(
-                left[row], right[item], item_offset[item], user_offset[row], is_single
-            )
+            scores[at] = _score(terms, row, items[at])
     return scores
 
 

@@ -38,12 +38,15 @@ def mix(x: Any) -> Any:
 def _replace_worst(heap: Heap, size: int, score: float, tie: int, item: int) -> None:
     """Put an entry in place of the root of a heap that has its worst entry there."""
     scores, ties, items = heap
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and (scores[child + 1], ties[child + 1]) < (scores[child], ties[child]):
-            child += 1
-        if (score, tie) <= (scores[child], ties[child]):
+    at, one, end = np.uint64(0), np.uint64(1), np.uint64(size)
+    while at + at + one < end:
+        child = at + at + one
+        other = min(child + one, end - one)
+        if scores[other] == scores[child]:
+            child += np.uint64(ties[other] < ties[child])
+        else:  # a sum, since a branch would be mispredicted half the time
+            child += np.uint64(scores[other] < scores[child])
+        if score < scores[child] or (score == scores[child] and tie <= ties[child]):
             break
         scores[at], ties[at], items[at] = scores[child], ties[child], items[child]
         at = child
