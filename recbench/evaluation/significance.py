@@ -14,6 +14,7 @@ and with the seeds of the fits. Each of these gives a variance and its degrees o
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class _Mean:
                 self.summed.append(np.zeros(0))
                 self.squares.append(0.0)
             if (more := len(influence) - len(self.summed[axis])) > 0:
-                self.summed[axis] = np.pad(self.summed[axis], (0, more))
+                self.summed[axis] = np.concatenate([self.summed[axis], np.zeros(more)])
             self.summed[axis][: len(influence)] += influence
             self.squares[axis] += _sum_of_squares(influence)
 
@@ -229,6 +230,7 @@ def _margins(parts: Sequence[_Variance]) -> np.ndarray:
     return np.sqrt(sum(squares, np.zeros(len(_LEVELS))))
 
 
+@lru_cache(256)
 def _t_quantiles(freedom: float) -> np.ndarray:
     """Student's two-sided t at each level. A report loads no SciPy, which would take 0.2 s more."""
     density = _T * np.exp(-(freedom + 1) / 2 * np.log1p(_T**2 / freedom))  # over log t
