@@ -76,6 +76,7 @@ COMMANDS = {
     ),
     "fit": Command("`recbench.fit` on five rows, from a cold start", ("five_rows",), ("cache",)),
 }
+FIGURES = [f"{name} {what}" for name in COMMANDS for what in ("seconds", "peak MiB")]
 
 
 class Checkout:
