@@ -199,6 +199,8 @@ def _pieces(array: np.ndarray | _InPieces) -> Iterable[np.ndarray]:
 
 def _compresses_well(array: np.ndarray | _InPieces) -> bool:
     """Judged by a sample. Weights shrink little, and trying would take longer than many fits."""
+    if array.dtype.kind == "f" and len(array.shape) == 2:  # a few cold rows would mislead it
+        return False
     first = next((piece for piece in _pieces(array) if piece.size), np.empty(0))
     start = max(0, first.size - _SAMPLE_LENGTH) // 2
     sample = first.flat[start : start + _SAMPLE_LENGTH].astype(array.dtype).tobytes()

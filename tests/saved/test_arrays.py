@@ -30,11 +30,10 @@ def test_a_sparse_matrix_comes_back_with_its_indices_and_their_type(columns, ind
 def test_only_what_shrinks_is_compressed():
     random = np.random.default_rng(0)
     weights, ratings = random.random(50_000, np.float32), np.float32(random.integers(1, 6, 50_000))
-    _, members = saved([weights, ratings])
-    assert [member.compress_type for member in members] == [
-        zipfile.ZIP_STORED,
-        zipfile.ZIP_DEFLATED,
-    ]
+    factors = weights.reshape(-1, 10).copy()
+    factors[1500:3500] = 0
+    _, members = saved([ratings, weights, factors])
+    assert [m.compress_type == zipfile.ZIP_DEFLATED for m in members] == [True, False, False]
 
 
 def test_arrays_of_any_layout_come_back_equal(monkeypatch):
