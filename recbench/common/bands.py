@@ -57,6 +57,14 @@ def stored(column: np.ndarray) -> np.ndarray:
     return map_bands(np.ascontiguousarray, column)
 
 
+def loaded(column: np.ndarray) -> np.ndarray:
+    """A copy in memory, made without holding the column beside it."""
+    copy = np.empty_like(column)
+    for span in spans(len(column)):
+        copy[span] = column[span]
+    return copy
+
+
 def cast(column: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     if column.dtype == dtype:
         return column

@@ -55,6 +55,7 @@ def load_dataset(
     memory: int | None = None,
     workers: int = 1,
     progress: Callable[[str], None] = lambda text: None,
+    tables: dict | None = None,
 ) -> Dataset:
     """Read, check and number the data.
 
@@ -64,6 +65,7 @@ def load_dataset(
     pairs repeat is kept beside its pairs, for a split by time to divide. With `order`, each event
     that has a time gets its place among its user's, which changes no hash. With
     `repeats_count`, a held-out file may repeat a training pair, and so may a negative.
+    `tables` keeps the parsed ratings for the next call with the same files.
     """
     if folds and spec.ratings is not None:
         raise InputError("[data]: given folds hold all the ratings, so leave `ratings` out")
@@ -76,7 +78,7 @@ def load_dataset(
         spec = spec.model_copy(update={"ratings": None})
     elif spec.ratings is None and not official:
         raise InputError('[data] needs `ratings = "FILE"`, or a `name` such as "lastfm"')
-    reader = Reader(Path(base), memory, workers, progress)
+    reader = Reader(Path(base), memory, workers, progress, tables)
     keep = Keep(events, order, repeats_count, overlap)
     dataset = _load(spec, list(folds or official), reader, keep, negatives)
     pa.default_memory_pool().release_unused()

@@ -22,6 +22,7 @@ from recbench.common.bands import (
 )
 from recbench.common.errors import InputError
 from recbench.data.event_table import EventTable, Numbering
+from recbench.data.file_spec import RatingsSpec
 from recbench.data.ids import is_missing, notes_on_odd_ids, sorted_ids
 from recbench.data.readers.ratings import RatingsTable, read_ratings
 from recbench.data.readers.tables import Reader
@@ -72,10 +73,7 @@ def read_rating_files(
 ) -> RatingFiles:
     files = {(-1, "ratings"): spec.ratings} if spec.ratings is not None else {}
     files |= {(n, part): file for n, fold in enumerate(folds) for part, file in fold.files.items()}
-    tables = {
-        place: read_ratings(reader, file, place[1], spec.missing_ids, spec.values)
-        for place, file in files.items()
-    }
+    tables = {place: _table(reader, file, place, spec) for place, file in files.items()}
     _check_tables(tables, spec)
     numbering, rules = _numbering(list(tables.values()), spec), spec.value_rules
     pa.default_memory_pool().release_unused()
@@ -142,6 +140,14 @@ def read_rating_files(
         ordered = EventTable.union(logs)
     in_row_order = any(file.row_order for file in files.values())
     return RatingFiles(pairs, events, ordered, fold_keys, numbering, in_row_order, notes)
+
+
+def _table(reader: Reader, file: RatingsSpec, place: Place, spec: DataSpec) -> RatingsTable:
+    """One that the caller may change."""
+    kept = {} if reader.tables is None else reader.tables
+    if place not in kept:
+        kept[place] = read_ratings(reader, file, place[1], spec.missing_ids, spec.values)
+    return replace(kept[place], notes=[*kept[place].notes])
 
 
 def _with_zeros_as(code: float, values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from recbench.common.bands import occurrences, whole_runs
+from recbench.common.bands import occurrences, row_bands, whole_runs
 from recbench.common.errors import InputError
 from recbench.common.on_disk import joined
 from recbench.data.dataset import Rows
@@ -63,8 +63,14 @@ class Sequences(ReadOnly):
 
     def followed_by(self, later: "Sequences") -> Self:
         """Each user's sequence, and then the same user's in `later`."""
-        items = np.insert(self.items, np.repeat(self.starts[1:], later.lengths), later.items)
-        return type(self)(self.starts + later.starts, items, self.n_items)
+        starts = self.starts + later.starts
+
+        def of_band(users: slice) -> np.ndarray:
+            own, more = (s.starts[users.start : users.stop + 1] for s in (self, later))
+            places = np.repeat(own[1:] - own[0], np.diff(more))
+            return np.insert(self.items[own[0] : own[-1]], places, later.items[more[0] : more[-1]])
+
+        return type(self)(starts, joined(map(of_band, row_bands(starts))), self.n_items)
 
     def matrix(self) -> sparse.csr_array:
         """Users × items, with a float32 1 where the user has the item."""

@@ -6,8 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recbench.common.bands import bands, filled, is_in_sorted, map_bands, occurrences, stored
+from recbench.common.bands import (
+    bands,
+    filled,
+    is_in_sorted,
+    map_bands,
+    occurrences,
+    row_bands,
+    stored,
+)
 from recbench.common.errors import InputError
+from recbench.common.on_disk import joined_columns
 from recbench.data.dataset import Dataset, Events, Interactions, Rows, Side, Split
 from recbench.data.read_only import ReadOnly, read_only
 from recbench.data.sequences import Sequences
@@ -63,6 +72,17 @@ class Training(ReadOnly, Interactions):
         values = filled(len(self.rows), np.float32(1)) if values is None else np.asarray(values)
         starts = np.concatenate([[0], np.cumsum(self.user_counts)]).astype(np.int32)
         return sparse.csr_array((values, self.rows.item, starts), shape=self.shape)
+
+    def matrix_with(self, *others: Rows | None) -> sparse.csr_array:
+        """Like `shared_matrix`, with ones on the pairs of these rows too."""
+        if not (added := [rows.pattern(self.shape) for rows in others if rows]):
+            return self.shared_matrix()
+        own = self.shared_matrix()
+        spans = row_bands(sum((more.indptr for more in added), own.indptr.astype(np.int64)))
+        parts = (sum((more[span] for more in added), own[span]) for span in spans)
+        lengths, items = joined_columns([np.diff(part.indptr), part.indices] for part in parts)
+        starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+        return sparse.csr_array((filled(len(items), np.float32(1)), items, starts), self.shape)
 
     def matrix_by_item(self) -> sparse.csr_array:
         """Items × users, with float32 ones on the training cells."""

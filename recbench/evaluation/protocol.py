@@ -83,8 +83,7 @@ class Protocol:
 
     def seen(self, train: Training) -> sparse.csr_array:
         """Not zero on the pairs that the users already have."""
-        masked = (rows for rows in (self.validation, self.history) if rows is not None)
-        return sum((rows.pattern(train.shape) for rows in masked), train.shared_matrix())
+        return train.matrix_with(self.validation, self.history)
 
     @property
     def folds_in(self) -> bool:
@@ -101,9 +100,7 @@ class Protocol:
         is_known = positives.item_counts > 0
         later = later.where(take(is_known, later.item))
         if not ordered:
-            matrix = positives.shared_matrix() + later.pattern(train.shape)
-            matrix.data[:] = 1
-            return matrix
+            return positives.matrix_with(later)
         events = later if self.history_events is None else self.history_events.of_pairs(later)
         sequences = Sequences.of(events, train.shape)
         return positives.sequences.followed_by(sequences) if self.continues else sequences

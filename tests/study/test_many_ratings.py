@@ -10,16 +10,24 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import recbench
 from recbench.common import bands, on_disk
 from recbench.common.errors import RunError
+from recbench.data import rating_files
 from recbench.data.dataset import Dataset, Rows, Side
+from recbench.data.sequences import Sequences
 from recbench.data.splits.temporal import Temporal
+from recbench.data.training import Training
+from recbench.models.model import Context
+from recbench.study.file import automatic
+from recbench.study.file.automatic import with_data
 from recbench.study.file.source import find_study
 from recbench.study.listener import Listener
 from recbench.study.planning.resources import Resources
 from recbench.study.planning.study_plan import plan_study
+from recbench.study.running.assessment import protocol_of
 
 SMALL_NUMBERS = st.lists(st.integers(0, 12), max_size=60).map(lambda v: np.array(v, np.int64))
 
@@ -107,6 +115,65 @@ def test_a_study_gives_the_same_results(ratings, data, split, tmp_path, monkeypa
     pd.testing.assert_frame_equal(streamed[same], in_memory[same], rtol=1e-6)
     a, b = (recbench.load_results(tmp_path / name).manifest for name in "ab")
     assert (a.data, a.splits) == (b.data, b.splits)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("rp3beta", "item-knn", "user-knn", "ease", "slim", "gf-cf", "cheby-cf", "pure-svd"),
+        *("markov", "sequential-rules", "pctm", "smooth-transitions"),
+    ],
+)
+def test_a_model_scores_alike_from_disk(ratings, name, tmp_path):
+    study = {"data": {"ratings": ratings, "duplicates": "sum"}, "runs": [{"model": name}]}
+    study = find_study(study | {"split": {"kind": "next-item", "cut": 0.8}})
+
+    def scores():
+        resources = Resources.of(cache=tmp_path, workers=1)
+        planned = plan_study(study, resources, (), Listener())
+        task = planned.task(planned.runs[0], planned.splits[0])
+        assert task.run.streams
+        with resources.workspace(planned.memory_plan) as workspace:
+            fitted = task.run.model.fit(task.train, Context(workspace=workspace)).for_ranking()
+            histories = protocol_of(task).histories(task.train, fitted.reads_order)
+            return task.train, fitted.fold_in(histories).score_users(np.arange(60, dtype=np.int32))
+
+    _, in_memory = scores()
+    with as_if_many(300):
+        train, streamed = scores()
+    assert is_on_disk(train.rows.item) and np.ptp(in_memory) > 0
+    np.testing.assert_allclose(streamed, in_memory, rtol=1e-5, atol=1e-6)
+
+
+@given(st.integers(0, 99), st.integers(1, 30))
+def test_pairs_and_events_are_added_band_by_band(seed, band):
+    has = np.random.default_rng(seed).random((3, 7, 5)) < [[[0.5]], [[0.2]], [[0.02]]]
+    own, *others = (Rows(*np.int32(np.nonzero(h)), *[np.ones(h.sum())] * 2) for h in has)
+    train = Training(own, *(Side(np.arange(size).astype(str)) for size in (7, 5)))
+    first, later = (Sequences(m.indptr, m.indices, 5) for m in map(sparse.csr_array, has[:2]))
+    with as_if_many(band):
+        matrix, both = train.matrix_with(None, *others), first.followed_by(later)
+    np.testing.assert_array_equal(matrix.toarray(), has.any(axis=0))
+    assert [[*both[user]] for user in range(7)] == [[*first[u], *later[u]] for u in range(7)]
+
+
+def test_a_bare_log_is_read_once(ratings, tmp_path):
+    pd.read_csv(ratings).drop(columns="rating").to_csv(path := tmp_path / "log.csv", index=False)
+    with patch.object(rating_files, "read_ratings", wraps=rating_files.read_ratings) as read:
+        study, dataset = with_data(find_study(str(path)), Resources.of().load)
+    again = study.load(None, 2**30, 1)
+    assert read.call_count == 1 and dataset.events is not None
+    assert (dataset.digest, dataset.order_digest) == (again.digest, again.order_digest)
+    assert dataset.notes == again.notes
+
+
+@pytest.mark.parametrize(("most_pairs", "has_neighbors"), [(10**6, True), (10**3, False)])
+def test_a_large_bare_file_gets_only_quick_runs_that_stream(ratings, most_pairs, has_neighbors):
+    study = find_study({"data": {"ratings": ratings, "duplicates": "mean"}})
+    with patch.multiple(automatic, _MOST_RATINGS_IN_MEMORY=0, _MOST_ITEM_PAIRS=most_pairs):
+        runs = plan_study(study, Resources.of(), (), Listener()).runs
+    assert all(run.streams for run in runs)
+    assert ({"item-knn", "rp3beta"} <= {run.model_name for run in runs}) == has_neighbors
 
 
 def test_given_folds_are_joined_and_kept_apart_alike(ratings):

@@ -33,6 +33,7 @@ class Reader:
     memory: int | None = None
     workers: int = 1
     progress: Callable[[str], None] = lambda text: None
+    tables: dict | None = None  # of ratings that were read before, if they are kept
 
     def open(self, spec: FileSpec, key: str, *, cells: Cells | None = None) -> Source:
         """`cells` says what a sparse matrix stands for here, if anything."""

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.common.bands import map_bands, stored
+from recbench.common.bands import loaded, map_bands, stored
 from recbench.common.on_disk import joined
 from recbench.data.readers.parsing import BadCell, first_true, is_text, matches, to_numbers
 
@@ -50,14 +50,13 @@ def to_times(
         days = pa.chunked_array([pa.array(times.astype(np.int64)).cast(pa.string())])
         if not np.isnan(dates := _seconds(days, "%Y%m%d")).any():
             return dates
-    typical, unit = np.median(times), 1.0
+    typical, unit = np.median(loaded(times), overwrite_input=True), 1.0
     if typical >= 2**53:  # as floats, neighbouring integers would be equal
         with suppress(pa.ArrowInvalid):  # those written as floats are rounded already
             return _from_nanoseconds(column.cast(pa.int64()).to_numpy())
     while typical / unit >= 1e11:  # past the year 5000, so milliseconds or finer
         unit *= 1000
-    times /= unit
-    return times
+    return times if unit == 1 else map_bands(lambda band: band / unit, times)
 
 
 def in_seconds(times: np.ndarray, *, round_up: bool = False) -> np.ndarray:

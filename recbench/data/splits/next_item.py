@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from recbench.common.bands import map_bands, occurrences, positions_of, spans, take
+from recbench.common.bands import extremes, map_bands, occurrences, positions_of, spans, take
 from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Split
 from recbench.data.sequences import places_of
@@ -73,7 +73,7 @@ class NextItem(SplitKind):
         else:
             times: Any = log.exact_time
             past = times <= (cut := self._cut_among(times))
-            has_two_times = np.ptp(before := times[past]) > 0
+            has_two_times = np.ptp(extremes(before := take(times, positions_of(past)))) > 0
             earlier_cut = cuts_at(before, [1 - self.validation])[0] if has_two_times else cut
             earlier = times <= earlier_cut
             cuts = [cut_in_seconds(moment, times) for moment in (cut, earlier_cut)]

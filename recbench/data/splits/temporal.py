@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, model_validator
 
-from recbench.common.bands import positions_of
+from recbench.common.bands import loaded, positions_of
 from recbench.common.errors import InputError
 from recbench.data.dataset import Rows, Split
 from recbench.data.readers.times import in_nanoseconds, in_seconds, to_times
@@ -173,7 +173,8 @@ def _cut_at(name: str, times: np.ndarray, cut: float, is_test: np.ndarray) -> Sp
 
 def cuts_at(times: np.ndarray, shares: list[float]) -> list[float]:
     """For each share, the time up to which most nearly that share of the rows, not all, lie."""
-    ascending = np.sort(times)
+    ascending = loaded(times)
+    ascending.sort()
     if not len(times) or ascending[0] == ascending[-1]:
         raise InputError("all ratings have the same time, so no cut divides them; check the column")
 

@@ -37,6 +37,7 @@ class ChebyCF(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "flatness": {"low": 1.0, "high": 20.0, "log": True},
         "rank": {"low": 16, "high": 512, "log": True},

@@ -27,6 +27,7 @@ from recbench.solvers.strips import STRIP_BYTES
 _LIMITS_OVER_USERS, _LIMITS_OVER_ITEMS = (2e3, 5e7), (1e4, 1e10)
 _BLOCKS_IN_MEMORY = 4  # along a side; such a matrix is inverted in a second
 _PANEL_IN_MEMORY = 256
+_ROW_BYTES = 12  # of a training row: in one copy of the matrix, and in parts of another
 
 
 class EASE(Model):
@@ -41,12 +42,13 @@ class EASE(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {"reg": {"low": 10.0, "high": 1e6, "log": True}}
 
     def fit(self, train: Training, context: Context) -> InversePredictor:
-        workspace, history = context.workspace, train.matrix()
+        workspace, history = context.workspace, train.shared_matrix()
         assert workspace is not None
-        side = history if _is_over_users(train) else history.T.tocsr()
+        side = history if _is_over_users(train) else train.matrix_by_item()
         layout = self._layout(train, workspace.plan)
         inverse: np.ndarray | BlockMatrix
         if _stays_in_memory(layout, workspace.plan):
@@ -66,7 +68,7 @@ class EASE(Model):
         return ItemInversePredictor(history, inverse, diagonal, panel)
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
-        layout, matrices = self._layout(train, plan), 20 * len(train.rows)
+        layout, matrices = self._layout(train, plan), _ROW_BYTES * len(train.rows)
         panel = _panel(train, layout, plan) * _bytes_per_panel_row(train, layout)
         strips = 3 * STRIP_BYTES * sum(train.shape)
         working = plan.workers * (panel + strips) + plan.ranking_bytes // 4
@@ -86,7 +88,7 @@ class EASE(Model):
     def _layout(self, train: Training, plan: MemoryPlan) -> Layout:
         """The smaller side's tiles, in the precision that the matrix's condition calls for."""
         single, double = _LIMITS_OVER_USERS if _is_over_users(train) else _LIMITS_OVER_ITEMS
-        top = top_singular_value(train.matrix()) ** 2 if len(train.rows) else 0.0
+        top = top_singular_value(train.shared_matrix()) ** 2 if len(train.rows) else 0.0
         if top > double * self.reg:
             raise InputError(
                 f"ease: `reg` = {self.reg:g} is too small for this data, since the matrix would "

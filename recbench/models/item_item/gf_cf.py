@@ -28,6 +28,7 @@ class GFCF(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "rank": {"low": 16, "high": 512, "log": True},
         "alpha": {"low": 0.0, "high": 1.0},

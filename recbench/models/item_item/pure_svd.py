@@ -25,11 +25,12 @@ class PureSVD(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {"rank": {"low": 4, "high": 512, "log": True}}
     cheap_parameters: ClassVar[tuple[str, ...]] = ("rank",)
 
     def fit(self, train: Training, context: Context) -> ProjectionPredictor:
-        history = train.matrix()
+        history = train.shared_matrix()
         vectors = np.ascontiguousarray(leading_vectors(history, self.rank, context))
         return ProjectionPredictor(history, np.ones(len(vectors), np.float32), vectors)
 

@@ -17,6 +17,7 @@ from recbench.predictors.item_item import ItemItemPredictor
 from recbench.solvers.spectrum import top_singular_value
 
 _TASK_BYTES = 100  # of an item or a user: its weights or residuals, and the kernel's lists
+_ROW_BYTES = 24  # of a training row, while the users are put in order
 
 
 class SLIM(Model):
@@ -47,6 +48,7 @@ class SLIM(Model):
 
     predicts_ratings: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
     search_space: ClassVar[dict[str, Any]] = {
         "reg": {"low": 10.0, "high": 1e4, "log": True},
         "l1_ratio": {"low": 1e-5, "high": 0.03, "log": True},
@@ -70,7 +72,7 @@ class SLIM(Model):
         nets = ElasticNets(rule, order, *settings)
         context.progress("regressions")
         weights = into_transpose(neighbor_lists(nets, self.neighbors, context, "weights", settings))
-        return ItemItemPredictor(train.matrix(), weights, self._notes(nets, weights.nnz))
+        return ItemItemPredictor(train.shared_matrix(), weights, self._notes(nets, weights.nnz))
 
     def _notes(self, nets: ElasticNets, n_weights: int) -> tuple[str, ...]:
         if not n_weights:
@@ -90,4 +92,4 @@ class SLIM(Model):
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         lists = list_needs(item_rule(train, "interactions"), self.neighbors, train, plan)
         tasks = plan.workers * _TASK_BYTES * sum(train.shape)
-        return replace(lists, building=lists.building + tasks)
+        return replace(lists, building=lists.building + tasks + _ROW_BYTES * len(train.rows))

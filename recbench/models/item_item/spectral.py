@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from recbench.blocks.memory import MemoryPlan
+from recbench.common.bands import map_bands
 from recbench.data.training import Training
 from recbench.models.model import Context, Needs
 from recbench.predictors.spectral import GraphFilterPredictor, ProjectionPredictor
@@ -38,10 +39,11 @@ def graph_filter(
     D holds the items' counts, R is the normalised graph, and V its leading right singular vectors.
     """
     of_users, of_items = _power(train.user_counts, -0.5), _power(train.item_counts, -0.5)
-    graph = train.matrix(of_users[train.rows.user] * of_items[train.rows.item])
+    cells = train.rows.user, train.rows.item
+    graph = train.shared_matrix(map_bands(lambda u, i: of_users[u] * of_items[i], *cells))
     vectors = leading_vectors(graph, rank if alpha else 0, context)
     projection = ProjectionPredictor(
-        train.matrix(),
+        train.shared_matrix(),
         alpha * _power(train.item_counts, -2 * projection_power),
         vectors * _power(train.item_counts, projection_power)[:, None],
     )
@@ -51,7 +53,7 @@ def graph_filter(
 
 def spectral_needs(train: Training, rank: int, plan: MemoryPlan) -> Needs:
     (users, items), entries = train.shape, len(train.rows)
-    matrices = 20 * entries  # the history, the graph and its transpose
+    matrices = 8 * entries  # the graph's transpose; the graph and the history may be on disk
     vectors = 4 * items * min(rank, users, items)
     strips = STRIP_BYTES * (3 * items + 2 * users)  # the filter's, and the fewest scores
     return Needs(

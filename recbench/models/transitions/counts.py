@@ -8,6 +8,7 @@ from scipy import sparse
 
 from recbench.common.bands import occurrences
 from recbench.common.compiled import FLOAT, INT, kernel, reads, writes
+from recbench.common.on_disk import page_out
 from recbench.data.sequences import Sequences
 from recbench.neighbors.csr import arrays_of
 from recbench.neighbors.product import empty_lists, in_parts
@@ -42,6 +43,7 @@ class Transitions:
         counts = event_counts(self.sequences)
         lists = empty_lists(self.lengths(k), len(counts))
         log = np.insert(self.sequences.items, self.sequences.starts, _BREAK)
+        page_out()
         starts = np.concatenate([[0], np.cumsum(counts)])
         places = np.empty(starts[-1], np.uint32)
         _place_by_item(log, starts.copy(), places)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recbench.common.bands import count_where, extremes
+from recbench.common.bands import count_where, extremes, occurrences
 from recbench.data.dataset import Dataset
 from recbench.study.file.source import Study
 from recbench.study.file.spec import StudySpec
@@ -16,18 +16,20 @@ _MOST_RATINGS_FOR_SEVERAL_SPLITS = 200_000
 _MOST_RATINGS_IN_MEMORY = 4_000_000  # above this, only models that leave them on disk
 _MOST_CELLS_FOR_SMOOTHING = 500_000_000  # in any of the user and item matrices
 _MOST_CELLS_FOR_RANKING = 5_000_000_000
+_MOST_ITEM_PAIRS = 30_000_000_000
 _MOST_ITEMS_FOR_EASE = 15_000
 
 
 def with_data(study: Study, load: Callable[[Study], Dataset]) -> tuple[Study, Dataset]:
     """The study's data, and the study with the runs and the split that the data calls for."""
-    dataset = load(study)
-    if not study.spec.runs:
-        study = with_default_runs(study, dataset)
-        if is_event_log(study, dataset) and dataset.log.place is None:  # order was not kept
-            del dataset
-            dataset = load(study)
-    return study, dataset
+    if study.spec.runs:
+        return study, load(study)
+    dataset = load(study := replace(study, tables={}))
+    study = with_default_runs(study, dataset)
+    if is_event_log(study, dataset) and dataset.log.place is None:  # order was not kept
+        del dataset
+        dataset = load(study)
+    return replace(study, tables=None), dataset
 
 
 def with_default_runs(study: Study, dataset: Dataset) -> Study:
@@ -42,7 +44,7 @@ def with_default_runs(study: Study, dataset: Dataset) -> Study:
         runs += [{"model": name} for name in names + ["ssvd", "ssvd-residual"] * smooths]
     if ranks:
         runs += [{"model": "popularity"}, {"model": "mf-implicit"}]
-    if ranks and in_memory:
+    if ranks and (in_memory or _item_pairs(dataset) <= _MOST_ITEM_PAIRS):
         runs += [{"model": "item-knn", "params": {"feedback": "implicit"}}, {"model": "rp3beta"}]
     if is_log:
         names = ["ease"] * (in_memory and items <= _MOST_ITEMS_FOR_EASE)
@@ -59,6 +61,11 @@ def with_default_runs(study: Study, dataset: Dataset) -> Study:
     evaluate = ({"k": [10]} if ranks else {}) | study.spec.evaluate.model_dump(exclude_unset=True)
     spec = StudySpec.parse(defaults | own | {"evaluate": evaluate, "runs": runs}, study.argument)
     return replace(study, spec=spec)
+
+
+def _item_pairs(dataset: Dataset) -> float:
+    """The pairs of items within each user's rows, all of which a search for neighbours visits."""
+    return float(np.square(occurrences(dataset.rows.user, len(dataset.users)), dtype=float).sum())
 
 
 def is_event_log(study: Study, dataset: Dataset) -> bool:

@@ -33,6 +33,7 @@ class Study:
     is_bare_data: bool = False
     file: Path | None = None  # the study file
     title: str = ""  # its name under [[datasets]]
+    tables: dict | None = None  # keeps what `load` has parsed, for loading it in another way
 
     @cached_property
     def split_kind(self) -> SplitKind:
@@ -55,6 +56,7 @@ class Study:
                 memory=memory,
                 workers=workers,
                 progress=progress,
+                tables=self.tables,
             )
         except InputError as error:
             suggests_a_key = re.search(r"`\w+`|\w = ", str(error))

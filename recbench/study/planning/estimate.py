@@ -25,7 +25,7 @@ _BYTES_PER_SIDE_ROW = 40
 _BYTES_PER_ID = 200
 _SHORT_ID_BYTES = 100
 _COPIES_OF_LONG_IDS = 8  # measured, through loading, scoring and saving
-_BYTES_PER_EVENT, _BYTES_PER_STREAMED_EVENT = 100, 40  # where a split by time divides repeats
+_BYTES_PER_EVENT = 100  # where a split by time divides repeats
 _TORCH_BYTES = 300 * MIB  # measured for its CPU build, with an optimiser
 
 _Fit = tuple[RunPlan, Model, Training]
@@ -39,13 +39,10 @@ def held_bytes(dataset: Dataset) -> int:
 
 def streamed_bytes(dataset: Dataset, splits: Sequence[Split]) -> int:
     """The same for runs that leave the ratings on disk. Fitting and scoring take turns."""
-    n = len(dataset.rows)
-    held_out = max((_events(dataset) or n) - len(split.train) for split in splits)
+    n = _kept_events(dataset) or len(dataset.rows)
+    held_out = max(len(dataset.log) - len(split.train) for split in splits)
     ratings = max(_BYTES_PER_STREAMED_RATING * n, _BYTES_PER_HELD_OUT_RATING * held_out)
-    if any(split.validation is not None or split.history is not None for split in splits):
-        ratings += 16 * n  # the matrix of what is masked, and a copy while it is added up
-    events = _BYTES_PER_STREAMED_EVENT * _kept_events(dataset)
-    return _STREAMING_BYTES + ratings + events + _side_bytes(dataset)
+    return _STREAMING_BYTES + ratings + _side_bytes(dataset)
 
 
 def torch_bytes(runs: Sequence[RunPlan]) -> int:
@@ -55,11 +52,7 @@ def torch_bytes(runs: Sequence[RunPlan]) -> int:
 
 def _kept_events(dataset: Dataset) -> int:
     """For a split by time, or else for a model that reads their order."""
-    return _events(dataset) or len(dataset.ordered or ())
-
-
-def _events(dataset: Dataset) -> int:
-    return 0 if dataset.events is None else len(dataset.events.rows)
+    return len(dataset.ordered or ()) if dataset.events is None else len(dataset.events.rows)
 
 
 def _side_bytes(dataset: Dataset) -> int:
