@@ -7,6 +7,7 @@ python -m benchmarks.many_ratings 30:2G      30 million in 2G
 """
 
 import sys
+import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,6 +33,10 @@ runs = [
     { model = "mf-implicit" },
 ]
 """
+_MODELS = [run["model"] for run in tomllib.loads(STUDY)["runs"]]
+_CLOCKS = ["prepare_seconds", "fit_seconds", "score_seconds"]
+# Of the whole command, which reads the file once, and of each model's fit and scoring.
+FIGURES = ["seconds", "peak MiB", *(f"{m} {unit}" for m in _MODELS for unit in ("seconds", "MiB"))]
 
 
 def write_ratings(path, users, per_user=PER_USER):
@@ -61,8 +66,12 @@ def measure(millions, memory):
 
 
 def figures():
-    cost, _ = measure(0.01 if SMALL else 10, "1G")
-    return {"seconds": cost.seconds, "peak MiB": cost.peak_mib}
+    cost, runs = measure(0.01 if SMALL else 100, "4G")
+    found = {"seconds": cost.seconds, "peak MiB": cost.peak_mib}
+    for model, run in runs.set_index("label").iterrows():
+        found[f"{model} seconds"] = run[_CLOCKS].sum()
+        found[f"{model} MiB"] = run["peak_mib"]
+    return {name: found[name] for name in FIGURES}
 
 
 def main():
@@ -70,7 +79,7 @@ def main():
         millions, memory = case.split(":")
         (seconds, _, peak), runs = measure(float(millions), memory)
         print(f"{millions} million ratings in {memory}: {seconds:.1f} s, peak {peak:.0f} MiB")
-        shown = ["prepare_seconds", "fit_seconds", "score_seconds", "peak_mib", "rmse", "ndcg@10"]
+        shown = [*_CLOCKS, "peak_mib", "rmse", "ndcg@10"]
         print(runs.set_index("label")[shown].round(4).to_string(), flush=True)
 
 

@@ -12,6 +12,7 @@ from recbench.common.bands import (
     filled,
     map_bands,
     positions_of,
+    run_starts,
     sorted_by_first,
     spans,
     take,
@@ -107,8 +108,15 @@ class EventTable:
         columns = [self.time, self.key]
         if rules.duplicates not in ("first", "last"):
             columns.insert(0, self.value)
-        orders = (np.lexsort([c[s] for c in columns]) + s.start for s in whole_runs(self.key))
-        self.keep(joined(order.astype(np.int32) for order in orders))
+
+        def of_band(span: slice) -> np.ndarray:
+            order = np.arange(span.start, span.stop, dtype=np.int32)
+            sizes = np.diff(run_starts(self.key[span]), append=len(order))
+            repeats = order[is_repeat := np.repeat(sizes > 1, sizes)]
+            order[is_repeat] = repeats[np.lexsort([column[repeats] for column in columns])]
+            return order
+
+        self.keep(joined(map(of_band, whole_runs(self.key))))
 
     def merged(self, rules: ValueRules) -> "EventTable":
         """A table with one row for each pair."""
