@@ -17,6 +17,7 @@ from recbench.predictors.item_item import ItemItemPredictor
 from recbench.predictors.predictor import DataclassPredictor, Predictor
 
 _WEIGHTS_AT_ONCE = 1 << 20
+RATINGS_AT_ONCE = 1 << 23  # that `predict` copies
 _PAIR_BYTES = 80  # of a pair in `predict`, with its temporaries
 
 
@@ -64,9 +65,18 @@ class KNNPredictor(DataclassPredictor):
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         order = np.argsort(users, kind="stable")
         distinct, firsts = np.unique(users[order], return_index=True)
-        pairs = np.append(firsts, len(users)), items[order].astype(np.int32)
-        scores, by_item = self.base.predict(users, items), self.residuals[distinct].tocsc()
-        rated, sums = np.flatnonzero(np.diff(by_item.indptr)), np.zeros((len(users), 2))
+        starts, targets = np.append(firsts, len(users)), items[order].astype(np.int32)
+        scores, sums = self.base.predict(users, items), np.zeros((len(users), 2))
+        for first, last in ranges_of(np.diff(self.residuals.indptr)[distinct], RATINGS_AT_ONCE):
+            self._add_sums(distinct[first:last], (starts[first : last + 1], targets), sums)
+        scores[order] += sums[:, 0] / (sums[:, 1] + self.shrinkage)
+        return scores
+
+    def _add_sums(
+        self, users: np.ndarray, pairs: tuple[np.ndarray, np.ndarray], sums: np.ndarray
+    ) -> None:
+        by_item = self.residuals[users].tocsc()
+        rated = np.flatnonzero(np.diff(by_item.indptr))
         for first, last in ranges_of(self._lengths[rated], _WEIGHTS_AT_ONCE):
             some = rated[first:last]
             similar = self._similar_to(some)
@@ -76,8 +86,6 @@ class KNNPredictor(DataclassPredictor):
                 by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32, copy=False),
                 by_item.data.astype(np.float64, copy=False), *pairs, sums,
             )  # fmt: skip
-        scores[order] += sums[:, 0] / (sums[:, 1] + self.shrinkage)
-        return scores
 
     @cached_property
     def _lengths(self) -> np.ndarray:

@@ -34,7 +34,11 @@ SMALL_NUMBERS = st.lists(st.integers(0, 12), max_size=60).map(lambda v: np.array
 
 @contextmanager
 def as_if_many(band=97):
-    with patch.object(bands, "BAND_CELLS", band), patch.object(on_disk, "MOST_BYTES_IN_MEMORY", 64):
+    with (
+        patch.object(bands, "BAND_CELLS", band),
+        patch.object(on_disk, "MOST_BYTES_IN_MEMORY", 64),
+        patch("recbench.predictors.knn.RATINGS_AT_ONCE", 2 * band),
+    ):
         yield
 
 

@@ -1,6 +1,7 @@
 """ItemKNN, after Deshpande and Karypis, "Item-based top-N recommendation algorithms", ACM TOIS 22
 (2004), and for ratings Sarwar, Karypis, Konstan and Riedl, WWW 2001."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -17,12 +18,13 @@ from recbench.neighbors.product import into_transpose
 from recbench.neighbors.pruning import scale_rows_to_sum_1
 from recbench.neighbors.rule import SimilarityRule, Source, item_rule, item_source, user_rule
 from recbench.neighbors.search import Nearest
-from recbench.predictors.knn import KNNPredictor, NeighborSumPredictor
+from recbench.predictors.knn import RATINGS_AT_ONCE, KNNPredictor, NeighborSumPredictor
 from recbench.predictors.predictor import Predictor
 
 # What unset parameters mean. A mean of ratings gains from all of the user's items.
 _FOR_LISTS: dict[str, Any] = {"neighbors": 100, "similarity_shrinkage": 10.0, "sharpness": 1.0}
 _FOR_RATINGS: dict[str, Any] = {"neighbors": None, "similarity_shrinkage": 0.0, "sharpness": 2.0}
+_RATING_BYTES = 24  # of a residual, by user and by item, while ratings are predicted
 _NOTE = "its lists follow sums of similarities, not its predicted ratings"
 
 
@@ -130,8 +132,10 @@ class ItemKNN(BaselineParameters):
 
     def needs(self, train: Training, plan: MemoryPlan) -> Needs:
         neighbors = self._settings(_FOR_LISTS)["neighbors"]
-        for_both = self.neighbors and self.feedback == "auto" and not train.implicit
-        return list_needs(self._rule(train), neighbors, train, plan, kept=2 if for_both else 1)
+        rates = self.can_rate() and not train.implicit
+        for_both = rates and self.neighbors and self.feedback == "auto"
+        lists = list_needs(self._rule(train), neighbors, train, plan, kept=2 if for_both else 1)
+        return replace(lists, working=rates * _RATING_BYTES * min(len(train.rows), RATINGS_AT_ONCE))
 
     def resolved(self, train: Training) -> dict[str, Any]:
         record: dict[str, Any] = {"item_similarity": item_source(train, self.item_similarity)}
