@@ -23,10 +23,13 @@ def is_loaded(kernel):
 
 SMALL_FITS = """
 thresholds = gc.get_threshold()
-for name in ("ease", "mf", "item-knn", "popularity"):
+recbench.fit("popularity", ratings)
+assert "numba" not in sys.modules
+for name in ("ease", "mf", "item-knn"):
     recbench.fit(name, ratings)
 assert gc.get_threshold() == thresholds
 needless = {"dask", "distributed", "duckdb", "jinja2", "matplotlib", "optuna", "torch", "zarr"}
+needless |= {"recbench.blocks.packing"}
 assert not needless & set(sys.modules), needless & set(sys.modules)
 
 from recbench.common import compiled
@@ -62,6 +65,7 @@ space = workspace.Workspace(Engine(), Cache(), MemoryPlan(2**30))
 for content in (1, 2):
     store = space.store("test", content, Layout((4, 4), (4, 4)), lambda writer: None)
     assert (store.build_seconds, space.usage.spared_seconds) == (0, -100)
+    assert "recbench.blocks.packing" in sys.modules
 """
 
 

@@ -7,9 +7,9 @@ from uuid import uuid4
 
 import numpy as np
 
+from recbench.blocks.chunks import Block
 from recbench.blocks.engine import task_key
 from recbench.blocks.layout import Layout, Position
-from recbench.blocks.packing import Block
 
 if TYPE_CHECKING:
     from dask.array import Array

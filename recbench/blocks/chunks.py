@@ -3,11 +3,13 @@
 zarr would make every block dense and copy it twice, on one event loop for all threads.
 `benchmarks/library_paths.py` measures what that costs. Blocks may also stay in memory, so that a
 later pass need not read and check them again.
+
+`packing` is imported on first use, so that a study with no store compiles none of its kernels.
 """
 
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakSet
 
 import numpy as np
@@ -18,8 +20,8 @@ from recbench.blocks.encoding import BlockRecord, Csr, Packed, chunk_name, decod
 from recbench.blocks.encoding import DamagedStore as DamagedStore
 from recbench.blocks.folder import Folder
 from recbench.blocks.layout import Layout, Position
-from recbench.blocks.packing import Block as Block
-from recbench.blocks.packing import no_entries, pack, statistics, unpack
+
+Block: TypeAlias = np.ndarray | sparse.sparray
 
 blosc.use_threads = False  # each task compresses on its own thread
 
@@ -106,6 +108,8 @@ class Chunks:
 
         It may use the buffer `into`, and it may be read-only.
         """
+        from recbench.blocks.packing import unpack
+
         layout = self.layout
         if layout.symmetric and row > column:
             return self.block(column, row, into).T
@@ -131,6 +135,8 @@ class Chunks:
     def packed(self, row: int, column: int, into: np.ndarray | None = None) -> Packed:
         """A block in the kind in which it is stored. It may use `into`, or be read-only."""
         if self._is_absent(row, column):
+            from recbench.blocks.packing import no_entries
+
             return no_entries(self.layout)
         position = row, column
         block = None if self.resident is None else self.resident.blocks.get(position)
@@ -153,6 +159,8 @@ class Chunks:
 
     def write(self, position: Position, block: Block | None) -> BlockRecord:
         """Store a block, or None for an empty one."""
+        from recbench.blocks.packing import pack, statistics
+
         packed = pack(block, position, self.layout)
         measured = statistics(packed, self.layout)
         parts = encode(packed, measured, self.folder.name, position, self.layout)

@@ -79,11 +79,11 @@ class Engine:
     def preload(self, *packages: str) -> None:
         """Have a cluster's workers import what this process has imported of these packages.
 
-        Their kernels then compile now, off any fit's clock.
+        Their kernels, and those of the stores, then compile now, off any fit's clock.
         """
         if self._client is not None:
-            # A task will show any fault.
-            self._client.run(_import, _imported(*packages), on_error="ignore")
+            modules = ["recbench.blocks.writer", *_imported(*packages)]
+            self._client.run(_import, modules, on_error="ignore")  # a task will show any fault
 
     def map_here(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
         """One call per argument on this process's threads, for work on arrays in memory.

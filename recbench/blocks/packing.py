@@ -9,17 +9,16 @@ A symmetric matrix keeps only the blocks on and above its diagonal.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
+from recbench.blocks.chunks import Block
 from recbench.blocks.encoding import Csr, Masked, Packed
 from recbench.blocks.layout import Layout, Position
 from recbench.common.compiled import FLOAT, INT, jitable, kernel, reads, writes
-
-Block: TypeAlias = np.ndarray | sparse.sparray
 
 _ONE = np.uint64(1)
 _WORDS_AT_ONCE = 32  # their cells stay in the first-level cache

@@ -194,7 +194,7 @@ class Workspace:
             folder.remove([name])
 
     def _store(self, role: str, key: str, layout: Layout, build: Build) -> BlockMatrix:
-        # Dask's arrays and zarr take half a second to import, which is no cost of the fit's.
+        # Dask's arrays, zarr and the stores' kernels load now, which is no cost of the fit's.
         loading, is_first = perf_counter(), "recbench.blocks.writer" not in sys.modules
         from recbench.blocks.writer import StoreWriter
 

@@ -10,6 +10,7 @@ import zarr
 from dask.array import Array
 from dask.optimization import cull
 
+import recbench.blocks.packing  # noqa: F401  (its kernels load now, and not as a block is written)
 from recbench.blocks.chunks import Block, Chunks
 from recbench.blocks.codec import BlockCodec
 from recbench.blocks.encoding import BlockRecord
