@@ -99,21 +99,6 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.none(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
 
-@_intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring this element's cache line in, for writing."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, arguments[0], arguments[1], cgutils.int8_t)
-        hints = [cgutils.int32_t(hint) for hint in (1, 3, 1)]  # write, keep near, data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *hints])
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp), emit
-
-
 def _splatter(size: int) -> Any:
     def splat(typing: Any, like: Any, value: Any) -> Any:
         """`value` in every element, with the element type of the array `like`."""

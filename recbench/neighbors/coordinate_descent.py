@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from recbench.common import prefetch
 from recbench.common.compiled import FLOAT, INT, helper, kernel, reads, writes
 from recbench.common.simd import (
     LINE,
     any_greater,
     load_line,
-    prefetch,
     splat_line,
     store,
     where_greater,
@@ -60,8 +60,8 @@ def _sweep(
     zero, top, moved = splat_line(weights, 0), load_line(largest, 0), 0
     for at, item in enumerate(active):
         soon = active[min(at + 2, len(active) - 1)]
-        prefetch(weights, LINE * soon)
-        prefetch(users, starts[soon])
+        prefetch.to_write(weights, LINE * soon)
+        prefetch.to_read(users, starts[soon])
         own, total, spare = users[starts[item] : starts[item + 1]], zero, zero
         for user in own:
             total, spare = spare, total + load_line(residuals, LINE * user)

@@ -1,11 +1,14 @@
 """A smoothed matrix and its factors, with what it takes to smooth a new user's history."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from recbench.neighbors.csr import as_csr
+from recbench.neighbors.dot_product import DotProduct
 from recbench.neighbors.top_k import dense_product
 from recbench.predictors.factor import FactorPredictor
 from recbench.predictors.item_item import predict_by_rows
@@ -27,16 +30,23 @@ class SmoothedPredictor(FactorPredictor):
     user_smoothing: sparse.csr_array | None = None  # these two are kept only for a share above 0
     interactions: sparse.csr_array | None = None
 
+    @cached_property
+    def _boosted_smoothing(self) -> sparse.csr_array:
+        boosted = as_csr(self.item_smoothing)
+        boosted.data = boosted.data * (self.share * self.boosts)[boosted.indices]
+        return as_csr(boosted)
+
+    def _as_product(self, users: np.ndarray) -> DotProduct | None:
+        return None if self.share else super()._as_product(users)
+
     def score_users(self, users: np.ndarray) -> np.ndarray:
         scores = super().score_users(users)
-        if self.share:
-            assert self.user_smoothing is not None
-            borrowed = self.user_smoothing[users] @ self.interactions
-            rows = dense_product(borrowed, self.item_smoothing)
-            rows *= self.share * self.boosts
-            scores *= 1 - self.share
-            scores += rows
-        return scores
+        if not self.share:
+            return scores
+        assert self.user_smoothing is not None
+        scores *= 1 - self.share
+        borrowed = self.user_smoothing[users] @ self.interactions
+        return dense_product(borrowed, self._boosted_smoothing, onto=scores)
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return predict_by_rows(self, users, items) if self.share else super().predict(users, items)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from recbench.common.bands import slices
 from recbench.neighbors.csr import as_csr
+from recbench.neighbors.dot_product import DotProduct
 from recbench.neighbors.top_k import dense_product
 from recbench.predictors.item_item import HistoryPredictor
 from recbench.solvers.strips import STRIP_BYTES, add_transposed, multiply, new_strip, recur
@@ -29,15 +30,17 @@ class ProjectionPredictor(HistoryPredictor):
         self.history = as_csr(self.history)
         self.n_items = len(self.factors)
 
+    def _user_factors(self, users: np.ndarray) -> np.ndarray:
+        return _weighted(self.history[users], self.weights) @ self.factors
+
+    def _as_product(self, users: np.ndarray) -> DotProduct:
+        return DotProduct(self._user_factors(users), self.factors)
+
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        return _weighted(self.history[users], self.weights) @ self.factors @ self.factors.T
+        return self._user_factors(users) @ self.factors.T
 
     def embeddings(self) -> dict[str, np.ndarray]:
         return {"item": self.factors}
-
-    def users_at_once(self, memory_bytes: int) -> int:
-        strips = memory_bytes // (STRIP_BYTES * self.n_items)
-        return int(np.clip(USERS_PER_STRIP * strips, USERS_PER_STRIP, _MOST_USERS))
 
 
 @dataclass(eq=False)
@@ -91,7 +94,8 @@ class GraphFilterPredictor(HistoryPredictor):
         return current
 
     def users_at_once(self, memory_bytes: int) -> int:
-        return self.projection.users_at_once(memory_bytes)
+        strips = memory_bytes // (STRIP_BYTES * self.n_items)
+        return int(np.clip(USERS_PER_STRIP * strips, USERS_PER_STRIP, _MOST_USERS))
 
     def embeddings(self) -> dict[str, np.ndarray]:
         return self.projection.embeddings()

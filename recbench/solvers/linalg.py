@@ -7,6 +7,8 @@ from recbench.blocks.engine import Engine
 Pair = tuple[np.ndarray, np.ndarray]  # for the users and for the items
 
 _NEGLIGIBLE = 1e-13  # an eigenvalue of a float64 Gram matrix this far under the largest is noise
+_INDEPENDENT = 1e-6  # with every eigenvalue above this share, rounding costs at most 1e-10
+_SHORTEST = 1e-100  # column whose squares do not underflow
 _CELLS_PER_PIECE = 100_000
 _ROWS_PER_PIECE = 2000  # with fewer, adding up wide Gram matrices costs more than making them
 
@@ -53,6 +55,17 @@ def times_into(tall: np.ndarray, small: np.ndarray, out: np.ndarray, engine: Eng
         multiply(tall[piece].astype(out.dtype, copy=False), small, out=out[piece])
 
     engine.map_here(of_piece, _pieces(tall))
+
+
+def orthonormal(tall: np.ndarray, engine: Engine) -> np.ndarray:
+    """Orthonormal columns whose span holds these. QR takes five times as long, on one thread."""
+    products = gram(tall, engine)
+    lengths = np.sqrt(np.diag(products))
+    if np.all((lengths > _SHORTEST) & (lengths < np.inf)):
+        squares, axes = np.linalg.eigh(products / lengths / lengths[:, None])
+        if squares[0] > _INDEPENDENT * squares[-1]:
+            return times(tall, axes / np.sqrt(squares) / lengths[:, None], engine)
+    return np.linalg.qr(tall)[0]
 
 
 def power(matrix: np.ndarray, exponent: float, negligible: float = _NEGLIGIBLE) -> np.ndarray:

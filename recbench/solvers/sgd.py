@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from recbench.common import prefetch
 from recbench.common.compiled import FLOAT, FLOAT32, INT, kernel, reads, writes
-from recbench.common.simd import LINE, load, prefetch, splat, store, total
+from recbench.common.simd import LINE, load, splat, store, total
 from recbench.solvers.problem import Cells, Problem
 from recbench.solvers.stochastic import StochasticSolver
 
@@ -78,9 +79,9 @@ def _update_triples(
         next_j = triples[ahead, 2] * length
         low = high = splat(left, 0)
         for k in range(0, length, LINE):
-            prefetch(left, next_p + k)
-            prefetch(right, next_i + k)
-            prefetch(right, next_j + k)
+            prefetch.to_write(left, next_p + k)
+            prefetch.to_write(right, next_i + k)
+            prefetch.to_write(right, next_j + k)
             m = k + half
             low = low + load(left, p + k) * (load(right, qi + k) - load(right, qj + k))
             high = high + load(left, p + m) * (load(right, qi + m) - load(right, qj + m))

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
 from recbench.common.bands import row_bands
-from recbench.solvers.linalg import gram, times
+from recbench.solvers.linalg import gram, orthonormal, times
 from recbench.solvers.problem import Factors, Problem
 
 _MOST_READS = 30
@@ -53,7 +53,7 @@ def spectra(
         shape = len(start), max(10, start.shape[1] // 5)
         state["basis"] = np.hstack([start, np.random.default_rng(seed).normal(size=shape)])
     while True:
-        basis = np.linalg.qr(state.pop("basis"))[0]
+        basis = orthonormal(state.pop("basis"), problem.engine)
         item_products, next_basis = problem.products(basis)
         squares, rotation = np.linalg.eigh(gram(item_products, problem.engine))
         values, rotation = np.sqrt(np.maximum(squares[::-1], 0)), rotation[:, ::-1]

@@ -22,6 +22,7 @@ from recbench.models.item_item.pure_svd import PureSVD
 from recbench.models.model import Context, Search
 from recbench.neighbors.top_k import select_top_k, tie_keys
 from recbench.predictors import inverse
+from recbench.predictors.spectral import ProjectionPredictor
 from tests.support import generators, workspace
 
 
@@ -54,6 +55,10 @@ def check(predictor, matrix, weights, tolerance=1e-4):
         assert np.allclose(scores, history[users] @ weights, 0, margin)
         pairs = generator.integers(len(history), size=60), generator.integers(n_items, size=60)
         assert np.allclose(scorer.predict(*pairs), (history @ weights)[pairs], 0, margin)
+        if isinstance(scorer, ProjectionPredictor):  # it ranks by sums that BLAS has not rounded
+            every_cell = sparse.csr_array(np.ones(scores.shape))
+            scores = scorer.score_candidates(users, every_cell, 2**30).reshape(scores.shape)
+            assert np.allclose(scores, history[users] @ weights, 0, margin)
         how = sparse.csr_array(history[users]), min(3, n_items), tie_keys(0, users)
         for found, wanted in zip(
             scorer.top_k(users, *how), select_top_k(scores, *how), strict=True

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recbench.blocks.engine import Engine
+from recbench.solvers.linalg import orthonormal
 from recbench.solvers.strips import add_transposed, multiply, new_strip, recur
 from recbench.solvers.truncated_svd import right_singular_vectors
 from tests.support import generators
@@ -56,3 +57,12 @@ def test_the_vectors_carry_the_leading_singular_values(kind):
     assert np.allclose(vectors.T @ vectors, np.eye(rank), atol=1e-4)
     values = np.linalg.svd(matrix, compute_uv=False)[:rank]
     assert np.allclose(np.linalg.norm(matrix @ vectors, axis=0), values, rtol=2e-4)
+
+
+@given(generators, st.sampled_from([1.0, 1e-2, 1e-6, 0.0]), st.integers(1, 12))
+def test_orthonormal_columns_span_the_given_ones_however_dependent(generator, apart, width):
+    tall = generator.normal(size=(8, 1)) + apart * generator.normal(size=(8, width))
+    tall *= generator.choice([0, 1e-200, 1e-8, 1, 1e8], width, p=[0.03, 0.03, 0.3, 0.34, 0.3])
+    basis = orthonormal(tall, Engine())
+    np.testing.assert_allclose(basis.T @ basis, np.eye(min(8, width)), atol=1e-8)
+    assert np.all(np.abs(basis @ (basis.T @ tall) - tall) <= 1e-8 * np.abs(tall).max(axis=0))
