@@ -1,1 +1,0 @@
-"""Benchmarks on logs of events."""

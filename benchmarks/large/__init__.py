@@ -1,0 +1,1 @@
+"""Whole studies of large data, under a memory budget. They are timed on one core."""

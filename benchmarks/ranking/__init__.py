@@ -1,1 +1,0 @@
-"""How long it takes to rank, once a model is fitted."""
