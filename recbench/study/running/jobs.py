@@ -7,9 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from dask.utils import format_bytes
-
-from recbench.blocks.memory import RUNTIME_BYTES, MemoryPlan
+from recbench.blocks.memory import RUNTIME_BYTES, MemoryPlan, format_bytes
 from recbench.common.errors import InputError
 from recbench.data.training import Training
 from recbench.study.file.plugins import Plugin
