@@ -67,7 +67,7 @@ def _ssvd(scale, folder):
     return figures | {
         "fit seconds": runs.loc["ssvd-residual", ["prepare_seconds", "fit_seconds"]].sum(),
         "cache GB": sum(path.stat().st_size for path in files) / 1e9,
-        "non-zeros": sum(block[3] for one in listings for block in one["listing"]["blocks"]),
+        "non-zeros": sum(block[3] for one in listings for block in one["store"][0]),
     }
 
 

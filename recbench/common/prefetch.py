@@ -12,10 +12,14 @@ AFFECTS_RESULTS = False
 _PURPOSES = "to_read", "to_write"  # in the order of LLVM's codes
 
 
-@cache
 def __getattr__(name: str) -> Any:
     if name not in _PURPOSES:
         raise AttributeError(name)
+    return _intrinsic(name)
+
+
+@cache
+def _intrinsic(name: str) -> Any:
     from llvmlite import ir
     from numba import types
     from numba.core import cgutils

@@ -1,8 +1,9 @@
 """Vectors for Numba kernels whose loops are only as long as the rank.
 
 LLVM vectorises a loop 16 or 32 elements at a time, so one of 10 or 20 would run nearly all in its
-scalar remainder. These compile to plain LLVM vectors, which every target supports. Nothing checks
-bounds: a load or store touches `width(array)` elements, or 32 bytes, from its index on.
+scalar remainder, and take about a quarter longer. These compile to plain LLVM vectors, which every
+target supports. Nothing checks bounds: a load or store touches `width(array)` elements, or 32
+bytes, from its index on.
 
 `load_line` and `splat_line` make vectors of 64 bytes, a whole cache line. That is one register
 with AVX-512, and LLVM splits it elsewhere.

@@ -87,5 +87,6 @@ class _Among(Predictor):
         return super().top_k(users, masked, k, tie_keys)
 
     def users_at_once(self, memory_bytes: int) -> int:
-        is_product = self._source._product_of(np.empty(0, np.int32))
-        return (self._source if is_product else super()).users_at_once(memory_bytes)
+        if self._source._product_of(np.empty(0, np.int32)):
+            return self._source.users_at_once(memory_bytes)
+        return super().users_at_once(memory_bytes)

@@ -124,9 +124,9 @@ def prune_product_rows(
         inners, weights = left_columns[own], left_values[own]
         if not len(values) and terms[n] > width:  # quicker to scan the sums than to list them
             _add_rows_of_ones(inners, weights, starts, columns, sums, touched)
-            for column in range(np.uint64(width)):
-                touched[count] = column
-                count += np.uint64(sums[column] != 0)
+            for place in range(np.uint64(width)):
+                touched[count] = place
+                count += np.uint64(sums[place] != 0)
         else:
             for entry, inner in enumerate(inners):
                 weight = np.float64(weights[entry])

@@ -33,7 +33,9 @@ def select_top_k(
     Columns stored in the row of `masked`, and those scored `-inf`, are left out. Short lists are
     padded with -1 and `-inf`. `scores` may be overwritten.
     """
-    scores = np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, "CW")
+    scores = np.require(
+        scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"]
+    )
     scores[np.repeat(np.arange(len(scores)), np.diff(masked.indptr)), masked.indices] = -np.inf
     return select_in_rows(scores.ravel(), np.arange(len(scores) + 1) * scores.shape[1], k, keys)
 
@@ -72,7 +74,9 @@ def dense_product(
 ) -> np.ndarray:
     """left @ right as a float32 array. It is added to `onto`, which may be overwritten."""
     shape = left.shape[0], right.shape[1]
-    scores = np.zeros(shape, np.float32) if onto is None else np.require(onto, np.float32, "CW")
+    scores = (
+        np.zeros(shape, np.float32) if onto is None else np.require(onto, np.float32, ["C", "W"])
+    )
     if scores.shape != shape:
         raise ValueError(f"the product has shape {shape}, not {scores.shape}")
     _multiply(*arrays_of(left), *arrays_of(right), scores)

@@ -118,7 +118,7 @@ def test_a_report_fits_acms_two_columns_and_reads_as_english(study, tmp_path):
     log = run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper", cwd=tmp_path)
     assert "didn't find" not in run("bibtex", "paper", cwd=tmp_path)
     assert "Overfull" not in log and "too large" not in log
-    lines = [int(count) for count in re.findall(r"lines (\d+)", log)]
+    lines = [int(count) for count in re.findall(r"(?m)^lines (\d+)", log)]
     assert len(lines) == notes >= 5 and set(lines) <= {1, 2}
     text = run("pdftotext", "paper.pdf", "-", cwd=tmp_path)
     assert "Improvement" in text and not re.findall(r"\w+_\w+|binarize|ml-100k|\.csv", text)

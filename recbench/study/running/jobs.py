@@ -60,7 +60,7 @@ def run_as_jobs(
         return
 
     from recbench.study.running.remote import JobSettings
-    from recbench.study.running.second_process import run_in_two
+    from recbench.study.running.second_process import Call, run_in_two
 
     shared_by = "a cluster's jobs"
     if is_local and jobs:
@@ -73,7 +73,7 @@ def run_as_jobs(
             common, resources=resources, plan=plan, shared_by=shared_by, scratch=scratch,
             checkpoints=checkpoints, plugins=plugins,
         )  # fmt: skip
-        work = deque(partial(complete, task, own) for task, own in tasks)
+        work: deque[Call] = deque(partial(complete, task, own) for task, own in tasks)
         del tasks  # each holds its rows once it has begun
         if is_unasked:
             return run_in_two(work, settings, common, listener)

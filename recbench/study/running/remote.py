@@ -1,5 +1,6 @@
 """How a study's jobs travel to another process, and what happens to them there."""
 
+import atexit
 import io
 import pickle
 import shutil
@@ -211,6 +212,7 @@ def do_jobs(message: bytes) -> list[Any]:
         return results
 
 
+@atexit.register  # a local worker ends with its run
 def end_run() -> None:
     """Give back a run's memory and files. If a job is still running, the next run does so."""
     if _busy.acquire(blocking=False):

@@ -128,7 +128,7 @@ class Trials:
 
         for number, (fold, context) in enumerate(folds):
             path = checkpoints and checkpoints / f"fold{number}"
-            validator = self._stop_on and self._stop_on.validator(fold, context)
+            validator = self._stop_on.validator(fold, context) if self._stop_on else None
             if validator and self._stop_on == criterion:
                 validator = replace(validator, review=review_curve)
             fit = fit_on_fold(model, plan, fold, context, validator, path)

@@ -118,7 +118,8 @@ def test_a_default_that_the_study_rules_out_is_not_tried(run):
         (GRID + "tuning = { trials = %d }", 5, 9, 4),
         (RANGES + "tuning = { trials = %d, random_trials = 3 }", 6, 10, 4),
         (RANGES + "tuning = { trials = %d }", 30, 33, 3),
-        (RANGES + "tuning = { trials = %d }", 9, 12, 9),  # a longer random start: 3 are reused
+        # A longer random start: its first 3 are reused, and 2 that the sampler picks again.
+        (RANGES + "tuning = { trials = %d }", 9, 12, 7),
     ],
 )
 def test_a_raised_budget_reuses_trials_and_equals_a_fresh_run(run, runs, less, more, new):
