@@ -24,13 +24,16 @@ from recbench.study.file.shipped_studies import shipped_studies
 
 HERE = Path(__file__).resolve().parent
 STUDIES = [name for name in shipped_studies() if name not in ("demo", "toy")]
-IN_1G = ("lastfm", "lastfm-small", "lastfm-all-tags")  # the others get 2G
+MEMORY = {  # the others get 2G
+    **dict.fromkeys(("lastfm", "lastfm-small", "lastfm-all-tags"), "1G"),
+    **dict.fromkeys(("gowalla-tuned", "yelp2018-tuned"), "3G"),
+}
 INDEXES = ("runs.csv", "manifest.json", "datasets.json")
 FOR_A_PAPER = ("main.tex", "protocol.tex", "references.bib")  # of a joint study
 
 
 def run_study(study, work, data):
-    options = ["--memory", "1G" if study in IN_1G else "2G", "--out", work / study]
+    options = ["--memory", MEMORY.get(study, "2G"), "--out", work / study]
     options += ["--cache", work / "cache", *(["--data", data] if data else [])]
     subprocess.run([sys.executable, "-m", "recbench", "run", study, *options], check=True)
 
