@@ -39,7 +39,7 @@ def _run(splits, scale, trials, **options):
 
 def jobs():
     installed("distributed")
-    splits, scale, trials = (1, 0.02, 2) if SMALL else (6, 5, 15)
+    splits, scale, trials = (1, 0.02, 2) if SMALL else (5, 10, 15)
     _run(1, 0.02, 1, workers=1)  # imports and compilation are neither side's
     alone, wanted = _run(splits, scale, trials, workers=1)
     together, found = _run(splits, scale, trials, workers=2, jobs=2)
