@@ -32,7 +32,7 @@ def _time(seconds):
 _STYLES = {
     "seconds": _time,
     "speed-up": lambda ratio: f"{_two_digits(ratio)}×",
-    "share": "{:.1%}".format,
+    "share": "{:.2%}".format,
     "NDCG": "{:.3f}".format,
     "RMSE": "{:.4f}".format,
     "MiB": "{:,.0f} MiB".format,

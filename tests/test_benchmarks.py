@@ -80,6 +80,10 @@ def test_the_page_prints_a_figure_as_its_name_says_and_refuses_a_gap():
         page.filled(template, figures | {("A", "speed-up"): math.nan})
 
 
+def test_the_manuals_page_is_the_kept_runs():
+    assert page.PAGE.read_text("utf-8") == page.page()
+
+
 def test_a_commands_peak_is_not_that_of_the_process_that_measures_it(tmp_path):
     ballast = b"x" * 300 * 2**20
     peak = recbench_command(["--version"], tmp_path).peak_mib
