@@ -1,7 +1,5 @@
 """Writes this folder's README from the studies' full outputs."""
 
-import json
-
 import numpy as np
 import pandas as pd
 
@@ -20,17 +18,14 @@ TEXT = """\
 # Results
 
 `python results/regenerate.py` runs the studies and writes this page and everything beside it.
-[`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from an
-{cpu}. Where a study had one thread, it shared the machine with other work, so its times may be
-up to ten times too long.
+[`pins.txt`](pins.txt) has the package versions, for Python {python}. Times are from one
+thread of an {cpu}.
 
 Each study's name links to its scores. `recbench check OUT results/STUDY` compares a run of yours
 with them. Only the main tables are kept here, and `recbench run STUDY` writes them all.
-A study of an earlier release has that release's defaults. [The changelog](../CHANGELOG.md) lists
-the scores that have changed since.
 
-| study | tables and figures | release | threads |
-|---|---|---|---|
+| study | tables and figures |
+|---|---|
 {index}
 
 `asv/` holds the races and other tracked figures of
@@ -176,10 +171,7 @@ def _index(kept):
         files += [study / "figures" / name for name in FIGURES]
         names = {file: file.stem + " (figure)" * (file.suffix == ".png") for file in files}
         links = [f"[{names[f]}]({f.relative_to(kept).as_posix()})" for f in files if f.exists()]
-        manifest = json.loads(min(study.rglob("manifest.json")).read_bytes())
-        cells = f"[`{study.name}`]({study.name}/runs.csv)", ", ".join(links)
-        facts = manifest["versions"]["recbench"], str(manifest["threads"])
-        lines.append(f"| {' | '.join([*cells, *facts])} |")
+        lines.append(f"| [`{study.name}`]({study.name}/runs.csv) | {', '.join(links)} |")
     return "\n".join(lines)
 
 

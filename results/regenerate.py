@@ -2,7 +2,7 @@
 
     python results/regenerate.py [STUDY ...] [--data DIR] [--work DIR] [--no-run]
 
-All of them take some hours. The page needs the Last.fm studies in the work folder.
+All of them take three hours, on one thread. The page needs the Last.fm studies in the work folder.
 The full outputs stay in the work folder, so an interrupted run resumes. Only what `recbench check`
 compares, the main tables and the files that a page links to are kept here. The data sets' terms do
 not allow their rows.
@@ -34,7 +34,7 @@ FOR_A_PAPER = ("main.tex", "protocol.tex", "references.bib")  # of a joint study
 
 def run_study(study, work, data):
     options = ["--memory", MEMORY.get(study, "2G"), "--out", work / study]
-    options += ["--cache", work / "cache", *(["--data", data] if data else [])]
+    options += ["--workers", "1", "--cache", work / "cache", *(["--data", data] if data else [])]
     subprocess.run([sys.executable, "-m", "recbench", "run", study, *options], check=True)
 
 
