@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy import sparse
 
+from recbench.common.bands import BAND_CELLS, slices
 from recbench.common.errors import InputError
 from recbench.data.sequences import Sequences
 from recbench.data.training import Training
@@ -147,5 +148,9 @@ class _MeanOfItems(Predictor):
     n_items: int = 1
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        rows = (self.source.predict(np.full_like(self.neighbors, u), self.neighbors) for u in users)
-        return np.array([row @ self.weights for row in rows])
+        scores, count = np.empty(len(users)), len(self.neighbors)
+        # Many users a call, since a model may compute similarities anew in each.
+        for band in slices(len(users), max(1, BAND_CELLS // count)):
+            pairs = np.repeat(users[band], count), np.tile(self.neighbors, len(users[band]))
+            scores[band] = self.source.predict(*pairs).reshape(-1, count) @ self.weights
+        return scores

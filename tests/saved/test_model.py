@@ -104,6 +104,16 @@ def test_a_new_item_is_the_weighted_mean_of_its_neighbors(any_predictor, train, 
     np.testing.assert_allclose(found["prediction"], expected)
 
 
+@pytest.mark.parametrize("cells", [1, 13])
+def test_bands_do_not_change_a_new_items_predictions(
+    any_predictor, train, make_model, monkeypatch, cells
+):
+    model, tags = make_model(any_predictor, clip=False), train.items.tags.names[:2]
+    whole = model.predict_new_item(tags)
+    monkeypatch.setattr("recbench.serving.fold_in.BAND_CELLS", cells)
+    pd.testing.assert_frame_equal(model.predict_new_item(tags), whole)
+
+
 def test_friends_with_no_fitted_factors_do_not_count(predictor, train, make_model):
     model = make_model(replace(predictor, fallback=2.0, known_users=train.user_counts > 0))
     assert model.predict_new_user(["007", "cold"]).equals(model.predict_new_user("007"))
