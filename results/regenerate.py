@@ -2,7 +2,7 @@
 
     python results/regenerate.py [STUDY ...] [--data DIR] [--work DIR] [--no-run]
 
-All of them take three hours, on one thread. The page needs the Last.fm studies in the work folder.
+All of them take under four hours. The page needs the Last.fm studies in the work folder.
 The full outputs stay in the work folder, so an interrupted run resumes. Only what `recbench check`
 compares, the main tables and the files that a page links to are kept here. The data sets' terms do
 not allow their rows.
